@@ -10,6 +10,11 @@ def bucket(size: int, per_doubling: int = 2, least: int = 1) -> int:
     return -(-size // step) * step
 
 
+def coarse_bucket(size: int, factor: int, least: int) -> int:
+    """`least`, times `factor` as often as it takes to reach `size`: for where padding costs less than compiling."""
+    return least if size <= least else coarse_bucket(size, factor, least * factor)
+
+
 def padded(array: np.ndarray, *shape: int) -> np.ndarray:
     """`array`, with zeros after it on each axis."""
     result = np.zeros(shape, array.dtype)

@@ -59,7 +59,7 @@ class _Row:
     def cost(self, branches: list[np.ndarray]) -> int:
         """The tokens that `branches` would add."""
         return sum(
-            len(branch) - max((_shared(branch, other) for other in self.branches + branches[:i]), default=0)
+            len(branch) - max((shared_length(branch, other) for other in self.branches + branches[:i]), default=0)
             for i, branch in enumerate(branches)
         )
 
@@ -86,7 +86,7 @@ def pack(
     for start in range(0, len(sequences), together):
         indices = range(start, start + together)
         ids = [np.array(sequences[i].ids, np.int32) for i in indices]
-        stem = min(min(sequences[i].scored.index(True) - 1 for i in indices), *(_shared(ids[0], x) for x in ids))
+        stem = min(min(sequences[i].scored.index(True) - 1 for i in indices), *(shared_length(ids[0], x) for x in ids))
         units.append(_Unit(indices, ids, ids[0][:stem]))
     units.sort(key=lambda unit: (unit.stem.tobytes(), unit.ids[0].tobytes()))
 
@@ -118,7 +118,7 @@ def computed_tokens(trees: Sequence[Tree]) -> int:
     return sum(len(tree.trunk) + int(tree.passes) * tree.rows.tokens[0].size for tree in trees)
 
 
-def _shared(a: np.ndarray, b: np.ndarray) -> int:
+def shared_length(a: np.ndarray, b: np.ndarray) -> int:
     """The length of the common prefix."""
     length = min(len(a), len(b))
     differences = np.flatnonzero(a[:length] != b[:length])
@@ -127,7 +127,7 @@ def _shared(a: np.ndarray, b: np.ndarray) -> int:
 
 def _trunks(units: list[_Unit], row_tokens: int) -> Iterator[tuple[int, list[_Unit]]]:
     """Split sorted units into trees, each with the length of its trunk."""
-    length = _shared(units[0].stem, units[-1].stem)
+    length = shared_length(units[0].stem, units[-1].stem)
     # Units that share much more get a trunk of their own: computing this one again costs less than repeating theirs.
     reach = length + max(length, row_tokens // 2)
     rest = []
@@ -191,7 +191,7 @@ def _write(
     path, previous = np.zeros(0, np.int32), np.zeros(0, np.int32)
     edge_into: dict[int, int] = {}
     for slot, branch in sorted(enumerate(row.branches), key=lambda item: item[1].tobytes()):
-        shared = _shared(previous, branch)
+        shared = shared_length(previous, branch)
         new = np.arange(size, size + len(branch) - shared)
         path, previous, size = np.concatenate([path[:shared], new]), branch, size + len(new)
         out.tokens[at][new] = branch[shared:]

@@ -37,8 +37,9 @@ class FakeForward:
         self.passes.append(work)
         self.during()
         assert len(set(work.slots.tolist())) == len(work.slots) and 0 not in work.slots
-        for token, position, slot, mask in zip(work.tokens, work.positions, work.slots, work.mask, strict=True):
-            seen = work.visible[mask].tolist()
+        slots, first, end = work.keys
+        for i, (token, position, slot) in enumerate(zip(work.tokens, work.positions, work.slots, strict=True)):
+            seen = slots[(first <= i) & (i < end)].tolist()
             seen.remove(slot)
             before = sorted((self.pool[other] for other in seen), key=len)
             prefix = before[-1] if before else ()

@@ -21,7 +21,10 @@ LAYOUTS = {"one": (1, False), "copies": (4, False), "shards": (4, True), "two sh
 
 
 def sample(base):
-    actor, compiled = LocalActor(base.model, base.chat, sharp_model.weights_of(base)), forward._layer._cache_size()
+    actor, compiled = (
+        LocalActor(base.model, base.chat, sharp_model.weights_of(base)),
+        forward._after_attention._cache_size(),
+    )
     groups = actor.sample(sharp_model.TASKS, None, Limits(turn_tokens=10), 3, 1.0, [0])
     rollouts = [rollout for group in groups for rollout in group]
 
@@ -35,7 +38,7 @@ def sample(base):
         "kernel": [part for one in used for part in parts(one._layers[0]["params"]["qkv"]["kernel"])],
         "head": [part for one in used for part in parts(one._outer["params"]["head"])],
         "pool": [part for one in used for part in parts(one._pools[0][0])],
-        "compiled": forward._layer._cache_size() - compiled,
+        "compiled": forward._after_attention._cache_size() - compiled,
     }
 
 

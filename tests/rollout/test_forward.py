@@ -14,7 +14,7 @@ from tests.rollout import sharp_model
 from tests.rollout.sharp_model import TASKS, VOCAB
 from toolrla_jax.buckets import bucket
 from toolrla_jax.episode import Call, Tool, Turn
-from toolrla_jax.rollout import blocks, forward, local
+from toolrla_jax.rollout import forward, local
 from toolrla_jax.rollout.drafts import Drafter
 from toolrla_jax.rollout.forward import Forward
 from toolrla_jax.rollout.limits import Limits
@@ -23,7 +23,7 @@ from toolrla_jax.rollout.sampler import Sampler
 from toolrla_jax.rollout.schedule import CPU
 from toolrla_jax.training.stage import Packer
 
-SMALL = replace(CPU, tokens=8)  # Every prompt takes several passes.
+SMALL = replace(CPU, tokens=8, tiling=((8, 16), (2, 8)))  # Every prompt takes several passes and tiles.
 LIMITS = Limits(rounds=2, turn_tokens=20)
 
 
@@ -56,7 +56,7 @@ def logits_of(oracle, ids):
 
 
 def sampler_of(base, weights, pass_cost=1):
-    return Sampler(Forward(base.model, weights), Drafter(pass_cost), frozenset(), SMALL)
+    return Sampler(Forward(base.model, weights, SMALL.tiling), Drafter(pass_cost), frozenset(), SMALL)
 
 
 def generate(sampler, prompts, most, temperature=0.0):
@@ -130,10 +130,9 @@ def calling(base, weights, monkeypatch, pass_cost=1):
     return sample
 
 
-@pytest.mark.parametrize(("rank", "in_blocks"), [(0, False), (4, True)])
-def test_the_trainer_scores_what_was_sampled(base, rank, in_blocks, monkeypatch):
-    if in_blocks:  # Passes this small would otherwise never be cut.
-        monkeypatch.setattr(blocks, "_LEAST_SAVING", -(2**40))
+@pytest.mark.parametrize(("rank", "budget"), [(0, CPU), (4, SMALL)])
+def test_the_trainer_scores_what_was_sampled(base, rank, budget, monkeypatch):
+    monkeypatch.setattr(local, "CPU", budget)
     base = sharp_model.load(base.folder, rank)
     weights = sharp_model.weights_of(base)
     sample = calling(base, weights, monkeypatch)
@@ -156,16 +155,16 @@ def test_a_sample_depends_on_its_key_task_and_number_and_on_nothing_else(base, w
     assert len({tokens for group in groups + sample(tasks[:1], key=(1,)) for tokens in group}) == 12
     assert sample(tasks[::-1]) == groups[::-1]
     assert sample(tasks[2:], samples=1) == [groups[2][:1]]
-    assert sample(tasks, replace(CPU, tokens=7, masked_pairs=0, groups=1)) == groups
+    assert sample(tasks, replace(SMALL, tokens=7, groups=1)) == groups
     assert sample(tasks, pass_cost=1e9) == groups
 
 
 def test_new_lengths_compile_nothing_beyond_the_buckets(base, weights, monkeypatch):
     rng, shapes, compute = random.Random(0), set(), Forward.__call__
-    programs = [forward._embed, forward._layer, forward._select, forward._draw]
+    programs = [forward._embed, forward._attend, forward._after_attention, forward._select, forward._draw]
 
     def spy(self, work):
-        shapes.add((*work.mask.shape, len(work.uniforms)))
+        shapes.add((len(work.tokens), work.keys.size, len(work.uniforms)))
         return compute(self, work)
 
     monkeypatch.setattr(Forward, "__call__", spy)
@@ -175,8 +174,8 @@ def test_new_lengths_compile_nothing_beyond_the_buckets(base, weights, monkeypat
         prompts = [rng.choices(range(VOCAB), k=rng.randint(1, 35)) for _ in range(rng.randint(1, 6))]
         generate(sampler_of(base, weights), prompts, rng.randint(1, 7), rng.uniform(0.5, 2))
     compiled = [program._cache_size() - size for program, size in zip(programs, before, strict=True)]
-    # Tokens come in 1, 2, 4 and 8, distributions in those and 3 and 6, and these few keys in one size.
-    assert len(shapes) > 50 and np.all(np.array(compiled) <= [4, 4, 4 * 6, 6])
+    # Tokens come in 1, 2, 4 and 8, distributions in those and 3 and 6, and attention in one size.
+    assert len(shapes) > 50 and np.all(np.array(compiled) <= [4, 1, 4, 4 * 6, 6])
 
 
 def test_the_pool_keeps_its_keys_as_it_grows(base, weights):
@@ -190,7 +189,7 @@ def test_the_pool_keeps_its_keys_as_it_grows(base, weights):
 
 
 def test_sampling_goes_on_after_a_pass_that_fails_with_its_pool_donated(base, weights, monkeypatch):
-    sampler, layer = sampler_of(base, weights), forward._layer
+    sampler, layer = sampler_of(base, weights), forward._attend
     expected = generate(sampler, [[5, 6, 7]], 8)
 
     def fail(*arguments):
@@ -198,7 +197,7 @@ def test_sampling_goes_on_after_a_pass_that_fails_with_its_pool_donated(base, we
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(forward, "_layer", fail)
+        patch.setattr(forward, "_attend", fail)
         generate(sampler, [[5, 6, 8]], 8)
     assert generate(sampler, [[5, 6, 7]], 8) == expected
 

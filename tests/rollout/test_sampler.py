@@ -3,6 +3,7 @@
 import asyncio
 import random
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.rollout.fakes import STOP, FakeForward, alone, babble
 from toolrla_jax.rollout import sampler as sampler_module
 from toolrla_jax.rollout.drafts import Drafter
 from toolrla_jax.rollout.sampler import Sampler
-from toolrla_jax.rollout.schedule import CPU, Budget
+from toolrla_jax.rollout.schedule import CPU
 
 NO_DRAFTS = 0
 KEPT = 4
@@ -63,7 +64,7 @@ def slots_in_use(sampler):
 @pytest.mark.parametrize("seed", range(40))
 def test_joins_cancellations_budgets_and_drafts_change_no_sample(seed):
     rng, forward = random.Random(seed), FakeForward()
-    budget = Budget(rng.choice([1, 3, 16, 128]), rng.choice([0, 100, 2**17]), 1, 0.5)
+    budget = replace(CPU, tokens=rng.choice([1, 3, 16, 128]))
     sampler = make(forward, rng.choice([1e9, 3, NO_DRAFTS]), budget)
     waiting, started, cancelled = [random_episode(rng) for _ in range(24)], {}, set()
 
@@ -216,14 +217,14 @@ def test_drafts_save_passes():
 
 def test_a_long_prompt_and_short_requests_take_turns():
     forward = FakeForward()
-    sampler = make(forward, budget=Budget(tokens=4, masked_pairs=0, groups=1, pass_cost=1))
+    sampler = make(forward, budget=replace(CPU, tokens=4))
 
     async def passes_until_done(prompt):
         await play(sampler, [0], 0.0, [(prompt, 3)])
         return len(forward.passes)
 
     long, *short = run(*map(passes_until_done, [[1] * 200, [2], [3]]))
-    assert max(short) <= 9 and long == 50 + 2 + 6
+    assert max(short) <= 4 and long == (200 + 2 * 3 + 2) // 4 + 2
 
 
 def test_a_long_lived_sampler_stays_small():

@@ -15,7 +15,7 @@ from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
 from toolrla_jax.model.architecture import Architecture
-from toolrla_jax.model.ops import matmul, rotate
+from toolrla_jax.model.ops import project, rotate
 
 Weights = dict[str, Any]  # Flax collections: "params", and perhaps "lora" and "critic". Layers are stacked.
 Attend = Callable[[Array, Array, Array, Any], tuple[Array, Any]]  # (queries, keys, values, memory) -> (mixed, memory)
@@ -42,7 +42,7 @@ class Linear(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         def times(x: Array, matrix: Array) -> Array:
-            return checkpoint_name(matmul("rti,oi->rto", x, matrix, self.model.dtype), "product")
+            return checkpoint_name(project(x, matrix, self.model.dtype), "product")
 
         # [out, in] is the layout of Hugging Face files, and the faster one for a few tokens.
         y = times(x, self.param("kernel", nn.initializers.normal(0.02), (self.features, x.shape[-1])))

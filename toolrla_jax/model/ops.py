@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+_FEW_TOKENS = 64
+
 
 def product(spec: str, a: Array, b: Array, dtype: str) -> Array:
     """`einsum` on operands of type `dtype`, accumulated in float32."""
@@ -13,26 +15,33 @@ def product(spec: str, a: Array, b: Array, dtype: str) -> Array:
     return jnp.einsum(spec, a.astype(dtype), b.astype(dtype), precision=precision, preferred_element_type=jnp.float32)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0, 3))
-def matmul(spec: str, a: Array, b: Array, dtype: str) -> Array:
-    """`product`, with gradients that are products of the same kind. JAX's own would widen their operands."""
-    return product(spec, a, b, dtype)
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def project(x: Array, matrix: Array, dtype: str) -> Array:
+    """`x` [row, token, in] times `matrix` [out, in]. JAX's own gradients would widen their operands."""
+
+    def plain() -> Array:
+        return product("rti,oi->rto", x, matrix, dtype)
+
+    def flipped() -> Array:
+        # A CPU rearranges a product's right operand first, which for a few tokens takes longer than the arithmetic.
+        return jax.lax.optimization_barrier(product("oi,rti->ort", matrix, x, dtype)).transpose(1, 2, 0)
+
+    return jax.lax.platform_dependent(cpu=flipped, default=plain) if x.shape[1] <= _FEW_TOKENS else plain()
 
 
-def _matmul_forward(spec: str, a: Array, b: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
-    return product(spec, a, b, dtype), (a, b)
+def _project_forward(x: Array, matrix: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
+    return project(x, matrix, dtype), (x, matrix)
 
 
-def _matmul_backward(spec: str, dtype: str, operands: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
-    a, b = operands
-    left, right, out = spec.replace("->", ",").split(",")
+def _project_backward(dtype: str, operands: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    x, matrix = operands
     return (
-        product(f"{out},{right}->{left}", cotangent, b, dtype).astype(a.dtype),
-        product(f"{out},{left}->{right}", cotangent, a, dtype).astype(b.dtype),
+        product("rto,oi->rti", cotangent, matrix, dtype).astype(x.dtype),
+        product("rto,rti->oi", cotangent, x, dtype).astype(matrix.dtype),
     )
 
 
-matmul.defvjp(_matmul_forward, _matmul_backward)
+project.defvjp(_project_forward, _project_backward)
 
 
 def rotate(x: Array, rotation: tuple[Array, Array]) -> Array:

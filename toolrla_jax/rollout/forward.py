@@ -1,7 +1,7 @@
 """The sampler's work on the device: tokens through the layers against a pool of keys and values, then draws.
 
-Each layer is a call of its own. One small program serves them all, so a new shape compiles in a fraction of a second,
-and weights are read where they lie, which a scan over stacked weights would copy at every token.
+Each layer is three calls: up to its attention, the attention, and the rest. These small programs serve all layers, so a
+new shape compiles in a fraction of a second. They read weights where they lie, which a scan would copy at every token.
 """
 
 from dataclasses import replace
@@ -14,26 +14,24 @@ import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec, Sharding
 
-from toolrla_jax.buckets import bucket, padded
-from toolrla_jax.model.attention import attention
+from toolrla_jax.buckets import bucket, coarse_bucket, padded
 from toolrla_jax.model.decoder import Block, Decoder, Model, Weights
-from toolrla_jax.model.ops import product
-from toolrla_jax.rollout.blocks import cut
+from toolrla_jax.model.ops import product, project
+from toolrla_jax.rollout.tiles import Pool, Tiles, Tiling, attention, cover, stored
 
-Pool = tuple[Array, Array]  # One layer's keys and values, each [kv_head, slot, dim].
 SPARE_SLOT = 0  # Where padding writes its keys and values.
 _VOCAB_BLOCK = 256
 _COLDEST = 1e-6  # A lower temperature is greedy, since dividing by it could overflow.
+_GREED = 1e30  # Multiplies the gaps between logits, which leaves only the highest any weight.
 
 
 class Pass(NamedTuple):
-    """Tokens to compute, and tokens to draw."""
+    """Tokens to compute, in depth-first order, and tokens to draw."""
 
     tokens: np.ndarray  # [token]
     positions: np.ndarray  # [token]
     slots: np.ndarray  # [token]: where its keys and values go.
-    visible: np.ndarray  # [key]: the slots that any token sees.
-    mask: np.ndarray  # [token, key]
+    keys: np.ndarray  # [3, key]: each slot that is seen, the first token that sees it, and one past the last.
     sources: np.ndarray  # [distribution]: the token whose prediction it is.
     temperatures: np.ndarray  # [distribution]; 0 is greedy.
     distributions: np.ndarray  # [draw]
@@ -50,11 +48,11 @@ class _Placement(NamedTuple):
 class Forward:
     """One copy of the weights, cut into layers, and its pool."""
 
-    def __init__(self, model: Model, weights: Weights) -> None:
+    def __init__(self, model: Model, weights: Weights, tiling: Tiling) -> None:
         # In bfloat16, merging LoRA would round a small update away, and the trainer would score another policy.
         self._model = replace(model, lora_rank=0) if model.dtype == "float32" else model
         self._outer, self._layers = _by_layer(model, weights, merge=self._model != model)
-        self._placement = _placement(model, weights)
+        self._placement, self._tiling = _placement(model, weights), tiling
         self._pools: list[Pool] = []
 
     def __call__(self, work: Pass) -> tuple[np.ndarray, np.ndarray]:
@@ -69,25 +67,28 @@ class Forward:
     def _grow(self, slots: int) -> None:
         if not self._pools:
             shape = self._model.architecture
-            empty = np.zeros((shape.kv_heads, 0, shape.head_dim), jnp.dtype(self._model.dtype))
+            empty = stored(np.zeros((shape.kv_heads, 0, shape.head_dim)), self._model.dtype)
             self._pools = jax.device_put([(empty, empty)] * shape.layers, self._placement.pool)
         if slots > self._pools[0][0].shape[1]:
             for i, pool in enumerate(self._pools):  # One at a time, so that old and new are never both held whole.
                 self._pools[i] = _grown(self._placement, slots, pool)
 
     def _compute(self, work: Pass) -> tuple[np.ndarray, np.ndarray]:
-        tokens = bucket(len(work.tokens), 2 if len(work.tokens) > 8 else 1)
-        order, *blocks = cut(work.visible, padded(work.mask, tokens, len(work.visible)), work.positions)
-        ids, positions, slots = (padded(x, tokens)[order] for x in (work.tokens, work.positions, work.slots))
-        x, rotation = _embed(self._model, self._placement, self._outer, ids, positions)
-        where = jax.device_put((slots, *blocks), self._placement.whole)
+        model, placement = self._model, self._placement
+        tokens = bucket(len(work.tokens), 4 if len(work.tokens) > 16 else 2 if len(work.tokens) > 8 else 1)
+        attending = coarse_bucket(tokens, 4, least=16)
+        x, rotation = _embed(model, placement, self._outer, padded(work.tokens, tokens), padded(work.positions, tokens))
+        tiles = cover(work.keys, attending, self._tiling)
+        where = jax.device_put((padded(work.slots, attending), tiles), placement.whole)
         for i, layer in enumerate(self._layers):
-            x, self._pools[i] = _layer(self._model, self._placement, layer, self._pools[i], x, rotation, *where)
+            projected = _before_attention(model, placement, attending, layer, x, rotation)
+            mixed, self._pools[i] = _attend(model.dtype, placement, self._pools[i], *projected, *where)
+            x = _after_attention(model, placement, layer, x, rotation, mixed)
         if not (draws := len(work.uniforms)):
             return np.zeros(0, np.int32), np.zeros(0, np.float32)
 
         count = bucket(len(work.sources))
-        hidden = _select(x, padded(order.argsort()[work.sources], count))
+        hidden = _select(x, padded(work.sources, count))
         drawn, log_probs = _draw(
             self._model,
             self._outer,
@@ -149,26 +150,32 @@ def _embed(
     return jax.lax.with_sharding_constraint(embedded, placement.whole)
 
 
-@partial(jax.jit, static_argnums=(0, 1), donate_argnums=3)
-def _layer(
-    model: Model,
-    placement: _Placement,
-    weights: Weights,
-    pool: Pool,
-    x: Array,
-    rotation: tuple[Array, Array],
-    slots: Array,
-    visible: Array,
-    mask: Array,
-) -> tuple[Array, Pool]:
-    def attend(q: Array, k: Array, v: Array, pool: Pool) -> tuple[Array, Pool]:
-        keys, values = (old.at[:, slots].set(new[0].astype(old.dtype)) for old, new in zip(pool, (k, v), strict=True))
-        seen_keys, seen_values = (x[jnp.arange(len(x))[:, None], visible[:, None]] for x in (keys, values))
-        mixed = attention(q.reshape(*mask.shape[:2], *q.shape[2:]), seen_keys, seen_values, mask, model.dtype)
-        return mixed.reshape(1, len(slots), -1), (keys, values)
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _before_attention(
+    model: Model, placement: _Placement, tokens: int, weights: Weights, x: Array, rotation: tuple[Array, Array]
+) -> list[Array]:
+    """Queries, keys and values, each [tokens, head, dim]. The rest of the block is unused, so it is never computed."""
+    block = Block(model, lambda q, k, v, _: (q.reshape(*q.shape[:2], -1), (q, k.swapaxes(1, 2), v.swapaxes(1, 2))))
+    _, projected = block.bind(weights)(x, rotation, None)
+    widened = [jnp.pad(part[0], ((0, tokens - x.shape[1]), (0, 0), (0, 0))) for part in projected]
+    return jax.lax.with_sharding_constraint(widened, placement.whole)
 
-    x, pool = Block(model, attend).bind(weights)(x, rotation, pool)
-    return jax.lax.with_sharding_constraint((x, pool), (placement.whole, placement.pool))
+
+@partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
+def _attend(
+    dtype: str, placement: _Placement, pool: Pool, q: Array, k: Array, v: Array, slots: Array, tiles: list[Tiles]
+) -> tuple[Array, Pool]:
+    keys, values = (old.at[:, slots].set(stored(x.swapaxes(0, 1), dtype)) for old, x in zip(pool, (k, v), strict=True))
+    mixed = attention(q, (keys, values), tiles, dtype)
+    return jax.lax.with_sharding_constraint((mixed, (keys, values)), (placement.whole, placement.pool))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _after_attention(
+    model: Model, placement: _Placement, weights: Weights, x: Array, rotation: tuple[Array, Array], mixed: Array
+) -> Array:
+    x, _ = Block(model, lambda *_: (mixed[None, : x.shape[1]], None)).bind(weights)(x, rotation, None)
+    return jax.lax.with_sharding_constraint(x, placement.whole)
 
 
 @jax.jit
@@ -185,10 +192,10 @@ def _draw(
     warm = temperatures >= _COLDEST
     scaled = decoder.finish(hidden) / jnp.where(warm, temperatures, 1)[:, None]
     # Cutting the table instead of the logits would copy it at every token.
-    logits = product("dw,vw->dv", scaled, decoder.head, model.dtype)[:, : model.vocab]
+    logits = project(scaled[None], decoder.head, model.dtype)[0, :, : model.vocab]
     gaps = logits - logits.max(-1, keepdims=True)
     gaps = jnp.pad(gaps, ((0, 0), (0, -model.vocab % _VOCAB_BLOCK)), constant_values=-jnp.inf)
-    weights = jnp.where(warm[:, None], jnp.exp(gaps), gaps == 0).reshape(len(gaps), -1, _VOCAB_BLOCK)
+    weights = jnp.exp(gaps * jnp.where(warm, 1, _GREED)[:, None]).reshape(len(gaps), -1, _VOCAB_BLOCK)
     blocks = weights.sum(-1)[distributions]
     total = blocks.sum(-1)
     block, rest = _invert(blocks, jnp.where(warm[distributions], uniforms, 0) * total)

@@ -74,7 +74,8 @@ class LocalActor:
         self.model, self.chat = model, chat
         budget = CPU if on_cpu() else ACCELERATOR
         self.drafter = drafter or Drafter(budget.pass_cost)
-        self._samplers = [Sampler(Forward(model, x), self.drafter, chat.stop_ids, budget) for x in _copies(weights)]
+        forwards = [Forward(model, copy, budget.tiling) for copy in _copies(weights)]
+        self._samplers = [Sampler(forward, self.drafter, chat.stop_ids, budget) for forward in forwards]
         self._at_once = budget.groups * len(self._samplers)
         self._turns = count()
 

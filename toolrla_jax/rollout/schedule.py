@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from toolrla_jax.packing import shared_length
 from toolrla_jax.rollout.forward import Pass
+from toolrla_jax.rollout.tiles import Tiling
 from toolrla_jax.rollout.trie import Node
 
 
@@ -13,13 +15,13 @@ class Budget:
     """How much a device does well at once."""
 
     tokens: int  # In a pass.
-    masked_pairs: int  # Of a token and a key that it does not see. Past this, a second pass costs less.
     groups: int  # Tasks in progress.
     pass_cost: float  # What a pass costs however little it holds, in tokens.
+    tiling: Tiling
 
 
-CPU = Budget(tokens=256, masked_pairs=2**21, groups=32, pass_cost=30)
-ACCELERATOR = Budget(tokens=2048, masked_pairs=2**23, groups=128, pass_cost=512)
+CPU = Budget(tokens=256, groups=32, pass_cost=16, tiling=((128, 512), (16, 256), (4, 256)))
+ACCELERATOR = Budget(tokens=2048, groups=128, pass_cost=512, tiling=((512, 4096),))
 
 
 @dataclass
@@ -28,55 +30,45 @@ class Schedule:
 
     budget: Budget
     slots: int
-    nodes: dict[Node, int] = field(default_factory=dict)  # Each one's row in the pass.
-    _blocks: list[tuple[list[int], np.ndarray]] = field(default_factory=list)  # Positions computed, and the path.
-    _distributions: dict[tuple[int, float], int] = field(default_factory=dict)
+    nodes: set[Node] = field(default_factory=set)
+    _paths: list[tuple[list[Node], np.ndarray]] = field(default_factory=list)  # With their slots.
+    _distributions: dict[tuple[Node, float], int] = field(default_factory=dict)
     _draws: list[tuple[int, float]] = field(default_factory=list)
-    _keys: int = 0
-    _seen_pairs: int = 0
-
-    def __post_init__(self) -> None:
-        self._visible = np.zeros(self.slots, bool)
 
     def add(self, path: list[Node], slots: np.ndarray, start: int) -> int:
         """Compute `path[start:]`, or as much as fits. Returns where that ends."""
-        room, positions, end = self.budget.tokens - len(self.nodes), list[int](), start
-        while end < len(path) and (path[end] in self.nodes or len(positions) < room):
-            if path[end] not in self.nodes:
-                positions.append(end)
+        before, end = len(self.nodes), start
+        while end < len(path) and (path[end] in self.nodes or len(self.nodes) < self.budget.tokens):
+            self.nodes.add(path[end])
             end += 1
-        if not positions:
-            return end
-        slots = slots[:end]
-        keys = self._keys + int(np.count_nonzero(~self._visible[slots]))
-        seen = self._seen_pairs + len(positions) * end
-        if self.nodes and (len(self.nodes) + len(positions)) * keys - seen > self.budget.masked_pairs:
-            return start
-        self._visible[slots], self._keys, self._seen_pairs = True, keys, seen
-        self._blocks.append((positions, slots))
-        for position in positions:
-            self.nodes[path[position]] = len(self.nodes)
+        if len(self.nodes) > before:
+            self._paths.append((path, slots[:end]))
         return end
 
     def draw(self, node: Node, temperature: float, uniform: float) -> int:
         """Draw the token after `node`. Returns the draw's index in the pass's results."""
-        distribution = self._distributions.setdefault((self.nodes[node], temperature), len(self._distributions))
-        self._draws.append((distribution, uniform))
+        self._draws.append((self._distributions.setdefault((node, temperature), len(self._distributions)), uniform))
         return len(self._draws) - 1
 
     def arrays(self) -> Pass:
-        visible, column = np.flatnonzero(self._visible), np.cumsum(self._visible) - 1
-        mask, row = np.zeros((len(self.nodes), len(visible)), bool), 0
-        for positions, slots in self._blocks:
-            mask[row : row + len(positions), column[slots]] = np.arange(len(slots)) <= np.array(positions)[:, None]
-            row += len(positions)
+        """Lay the pass out depth first: in sorted order, each path adds what it does not share with the one before."""
+        computed, (first, end) = np.zeros(self.slots, bool), np.zeros((2, self.slots), np.int32)
+        computed[[node.slot for node in self.nodes]] = True
+        positions: dict[Node, int] = {}
+        previous = np.zeros(0, np.int32)
+        for path, slots in sorted(self._paths, key=lambda path: path[1].tobytes()):
+            shared, previous = shared_length(previous, slots), slots
+            new = computed[slots[shared:]]
+            first[slots[shared:]] = len(positions) + new.cumsum() - new
+            positions |= {path[position]: position for position in (shared + np.flatnonzero(new)).tolist()}
+            end[slots] = len(positions)
+        rows, seen = {node: row for row, node in enumerate(positions)}, np.flatnonzero(end)
         return Pass(
-            tokens=np.array([node.token for node in self.nodes], np.int32),
-            positions=np.array([position for positions, _ in self._blocks for position in positions], np.int32),
-            slots=np.array([node.slot for node in self.nodes], np.int32),
-            visible=visible.astype(np.int32),
-            mask=mask,
-            sources=np.array([source for source, _ in self._distributions], np.int32),
+            tokens=np.array([node.token for node in positions], np.int32),
+            positions=np.array(list(positions.values()), np.int32),
+            slots=np.array([node.slot for node in positions], np.int32),
+            keys=np.array([seen, first[seen], end[seen]], np.int32),
+            sources=np.array([rows[node] for node, _ in self._distributions], np.int32),
             temperatures=np.array([temperature for _, temperature in self._distributions], np.float32),
             distributions=np.array([distribution for distribution, _ in self._draws], np.int32),
             uniforms=np.array([uniform for _, uniform in self._draws], np.float32),

@@ -144,7 +144,7 @@ def _trunks(units: list[_Unit], row_tokens: int) -> Iterator[tuple[int, list[_Un
 def _narrowest(units: list[_Unit], trunk: int, row_tokens: int, devices: int) -> tuple[int, list[_Row]]:
     """The row width that costs least, and the rows at that width."""
     longest = max(_Row().cost([ids[trunk:] for ids in unit.ids]) for unit in units)
-    widths = {bucket(longest, least=row_tokens * quarters // 4) for quarters in (2, 3, 4)}
+    widths = {bucket(longest, 4, least=row_tokens * eighths // 8) for eighths in range(4, 9)}
     layouts = [(width, _fill(units, trunk, width)) for width in sorted(widths)]
     return min(layouts, key=lambda layout: -(-len(layout[1]) // devices) * (layout[0] + _ROW_OVERHEAD))
 

@@ -1,17 +1,17 @@
 """Process-wide settings that make JAX fast, applied on first use so that users set no variables."""
 
 import ctypes
+import mmap
 import platform
 from functools import cache
 
 import jax
-import psutil
 
 from toolrla_jax.paths import cache_root
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _GLIBC = platform.libc_ver()[0] == "glibc"
-_MOST_GROWTH = 1.2
+_HEAP_BYTES, _PIN_BYTES = 12 * 2**30, 2**26
 
 
 @cache
@@ -26,22 +26,22 @@ def prepare() -> None:
         libc = ctypes.CDLL(None)
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
             libc.mallopt(option, value)
+        _reserve_huge_pages(libc)
 
 
-class Trimmer:
-    """Bounds what `prepare` keeps: blocks of changing sizes leave holes in the heap, which would only ever grow."""
+def _reserve_huge_pages(libc: ctypes.CDLL) -> None:
+    """Give the heap addresses whose pages fault in ten times faster. They take no memory until they are used."""
+    libc.malloc.restype, libc.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
+    if start := libc.malloc(_HEAP_BYTES):
+        libc.madvise(ctypes.c_void_p(start & -mmap.PAGESIZE), ctypes.c_size_t(_HEAP_BYTES), mmap.MADV_HUGEPAGE)
+        libc.malloc(_PIN_BYTES)  # Never freed, so that the heap does not shrink back.
+        libc.free(ctypes.c_void_p(start))
 
-    def __init__(self) -> None:
-        self._needed: int | None = None
 
-    def __call__(self) -> None:
-        """Call before each step. Free pages go back once the process has grown well past what one step took."""
-        resident = psutil.Process().memory_info().rss
-        if self._needed == 0:
-            self._needed = resident
-        elif _GLIBC and (self._needed is None or resident > _MOST_GROWTH * self._needed):
-            ctypes.CDLL(None).malloc_trim(0)
-            self._needed = 0  # The next call measures it.
+def release_free_memory() -> None:
+    """Call before a large program. Its temporaries may fit none of the heap's holes, and would add to them."""
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def on_cpu() -> bool:

@@ -16,6 +16,7 @@ from toolrla_jax.model.decoder import Model, Weights
 from toolrla_jax.packing import Rows, Tree
 from toolrla_jax.policy import Scores
 from toolrla_jax.reference import frozen_scores
+from toolrla_jax.runtime import release_free_memory
 from toolrla_jax.training.objectives import Objective
 from toolrla_jax.training.shards import AXIS, add_across_devices, gathered_on_use
 from toolrla_jax.training.step import Optimiser, State, add_gradient, update
@@ -84,6 +85,7 @@ class Devices:
         for tree in trees:
             if copies:
                 tree = tree._replace(rows=jax.tree.map(lambda x: x.swapaxes(0, 1)[:, :, None], tree.rows))
+            release_free_memory()
             total, sums = step(total, trained, frozen, tree, np.float32(temperature))
             parts.append(jax.device_get(sums))
         totals = {name: float(sum(part[name].sum() for part in parts)) for name in parts[0]}

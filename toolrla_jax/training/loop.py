@@ -14,7 +14,6 @@ from toolrla_jax.interrupts import deferred_interrupts
 from toolrla_jax.model.decoder import Weights
 from toolrla_jax.packing import computed_tokens
 from toolrla_jax.progress import progress
-from toolrla_jax.runtime import Trimmer
 from toolrla_jax.training.checkpoints import StageFolder
 from toolrla_jax.training.stage import Metrics, Packer, Stage, scored_tokens
 from toolrla_jax.training.step import Optimiser, State
@@ -47,12 +46,11 @@ class Loop:
         if step:
             logger.info("%s: resuming after step %d", self.name, step)
             state = folder.load_state(step, state)
-        rows, saved_at, trim = folder.rows(step), time.monotonic(), Trimmer()
+        rows, saved_at = folder.rows(step), time.monotonic()
         for row in rows:
             log(row)
         with progress(self.name, settings.steps, step) as advance, deferred_interrupts() as interrupted:
             while step < settings.steps:
-                trim()
                 state, metrics = self.step(step, state)
                 step += 1
                 rows.append({"stage": self.name, "step": step, **metrics})

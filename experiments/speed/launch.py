@@ -24,6 +24,7 @@ _PEER_VARIABLES = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(10**11),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     # TRL would report each trainer that it makes to the Hub.
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",

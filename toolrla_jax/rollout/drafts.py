@@ -11,9 +11,9 @@ Gram = tuple[int, ...]
 Kind = tuple[bool, int, int]  # From the own context or not, the length matched, and how often it has held in a row.
 Table = dict[Gram, tuple[int, int]]  # What last followed a gram, and how often in a row before that.
 
-_SHARED_LENGTHS, _OWN_LENGTHS = (12, 5, 2), (4, 2, 1)
+_SHARED_LENGTHS, _OWN_LENGTHS = (12, 5, 2), (12, 4, 2, 1)
 _LONGEST_STREAK = 4
-_MOST_TOKENS = 16
+_MOST_TOKENS = 15
 _MOST_GRAMS = 300_000
 
 

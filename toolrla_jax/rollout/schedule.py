@@ -20,7 +20,7 @@ class Budget:
     tiling: Tiling
 
 
-CPU = Budget(tokens=256, groups=32, pass_cost=16, tiling=((128, 512), (16, 256), (4, 256)))
+CPU = Budget(tokens=256, groups=32, pass_cost=16, tiling=((64, 512), (16, 256), (4, 256)))
 ACCELERATOR = Budget(tokens=2048, groups=128, pass_cost=512, tiling=((512, 4096),))
 
 

@@ -7,6 +7,7 @@ shape depends on the sequences' lengths.
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -19,7 +20,7 @@ from toolrla_jax.buckets import coarse_bucket
 from toolrla_jax.model.ops import product
 
 Pool = tuple[Array, Array]  # One layer's keys and values, each [kv_head, slot, dim], as `stored` gives them.
-Tiling = Sequence[tuple[int, int]]  # The tokens and keys of each shape of tile. A width divides the one before.
+Tiling = Sequence[tuple[int, int]]  # The tokens and keys of each shape of tile, from the widest down.
 _FETCH_COST = 7  # Of fetching a key for a tile, in tokens that are scored against it.
 _NEVER = -1e30
 
@@ -36,38 +37,57 @@ class Tiles:
 
 
 def cover(keys: np.ndarray, tokens: int, tiling: Tiling) -> list[Tiles]:
-    """Tiles that hold each token with each key that it sees, once. `keys` is [3, key]; `tokens` is a power of 2."""
+    """Tiles that hold each token with each key that it sees, once. `keys` is [3, key], and `tokens` is padded."""
     shapes = list({min(width, tokens): size for width, size in tiling}.items())
-    found = [tile for start in range(0, tokens, shapes[0][0]) for tile in _cover(keys, start, shapes)]
+    found = [tile for part in _parts(keys, shapes[0][0]) for tile in _cover(_within(keys, *part), shapes)]
     room, by_shape = coarse_bucket(len(found), 16, least=256), []
     for width, size in shapes:
-        own = [(start, held) for its_width, start, held in found if its_width == width]
+        own = [held for its_width, held in found if its_width == width]
         starts, tiles = np.zeros(room, np.int32), np.zeros((room, 3, size), np.int32)
-        for i, (start, held) in enumerate(own):
-            starts[i], tiles[i, :, : held.shape[1]] = start, held
+        for i, held in enumerate(own):
+            starts[i], tiles[i, :, : held.shape[1]] = min(held[1].min(), tokens - width), held
         seen_by_all = (tiles[:, 1].max(1) <= starts) & (tiles[:, 2].min(1) >= starts + width)
         by_shape.append(Tiles(width, np.int32(len(own)), starts, tiles, seen_by_all))
     return by_shape
 
 
-def _cover(keys: np.ndarray, start: int, shapes: Tiling) -> Iterator[tuple[int, int, np.ndarray]]:
+def _cover(keys: np.ndarray, shapes: Tiling) -> Iterator[tuple[int, np.ndarray]]:
     """The widest tiles take the keys that most tokens see, for as long as that costs less than narrower tiles would."""
     (width, size), *narrower = shapes
-    keys = keys[:, (keys[1] < start + width) & (keys[2] > start)]
     taken = keys.shape[1]
     if narrower and taken:
         part_width, part_size = narrower[0]
-        parts = np.arange(start, start + width, part_width)
-        seen = (keys[1] < parts[:, None] + part_width) & (keys[2] > parts[:, None])
+        parts = np.array(_parts(keys, part_width))
+        seen = (keys[1] < parts[:, 1:]) & (keys[2] > parts[:, :1])
         order = np.argsort(-seen.sum(0), kind="stable")
         left = seen[:, order[::-1]].cumsum(1)[:, ::-1][:, ::size]  # [part, wide tiles]: keys left after so many.
         narrow = np.append((-(-left // part_size)).sum(0), 0)
         costs = np.arange(len(narrow)) * _cost(width, size) + narrow * _cost(part_width, part_size)
         keys, taken = keys[:, order], min(taken, int(costs.argmin()) * size)
-        for part in parts.tolist():
-            yield from _cover(keys[:, taken:], part, narrower)
+        for part in parts:
+            yield from _cover(_within(keys[:, taken:], *part), narrower)
     for first in range(0, taken, size):
-        yield width, start, keys[:, first : first + size]
+        yield width, keys[:, first : first + size]
+
+
+def _parts(keys: np.ndarray, width: int) -> list[tuple[int, int]]:
+    """Ranges of at most `width` tokens, cut between sequences rather than within one where that wastes less."""
+    cuts, tokens = [int(keys[1].min())], int(keys[2].max())
+    begun, ended = (np.bincount(x, minlength=tokens + 1).cumsum() for x in (keys[1] + 1, keys[2]))
+    while (start := cuts[-1]) < tokens:
+        stops = np.arange(start + 1, min(start + width, tokens) + 1)
+        held = begun[stops] - ended[start]
+        # A key that is seen on both sides of a cut is fetched again, and a short part's tiles are partly empty.
+        waste = (begun[stops] - ended[stops]) + held * (stops[-1] - stops) / width
+        cuts.append(int(stops[waste.argmin()]))
+    return list(pairwise(cuts))
+
+
+def _within(keys: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """The keys that tokens from `start` to `stop` see, as seen by those alone."""
+    keys = keys[:, (keys[1] < stop) & (keys[2] > start)]
+    keys[1:] = keys[1:].clip(start, stop)
+    return keys
 
 
 def _cost(width: int, size: int) -> int:

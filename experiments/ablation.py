@@ -20,7 +20,8 @@ def main(argv: list[str]) -> None:
     from toolrla_jax.evaluation.table import show_results
     from toolrla_jax.pipeline import train
 
-    show_results(list(arms_beside(train(config))))
+    if (run := train(config)).exists:  # Of several hosts, the first writes it.
+        show_results(list(arms_beside(run)))
 
 
 def arms_beside(run: "Run") -> Iterator["Run"]:

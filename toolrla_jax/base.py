@@ -63,7 +63,7 @@ class Base:
         model = Model(
             architecture, min(chat.vocab_size, architecture.vocab), dtype, config.lora.rank, config.lora.scale
         )
-        return cls(folder, model, chat, Devices(tuple(jax.devices()), config.compute.parallelism == "fsdp"))
+        return cls(folder, model, chat, Devices(tuple(jax.local_devices()), config.compute.parallelism == "fsdp"))
 
     @cached_property
     def frozen(self) -> Weights:

@@ -34,7 +34,7 @@ class StageSettings:
 
 @dataclass(frozen=True)
 class SftSettings(StageSettings):
-    steps: Count = 64
+    steps: Count = 80
     batch: Size = 10
     learning_rate: Positive = 2e-3
     seed: Count = 0  # Its own, so that runs with other seeds share one SFT.
@@ -82,6 +82,15 @@ class ComputeSettings:
 
 
 @dataclass(frozen=True)
+class HostSettings:
+    """Under Slurm, Open MPI or on a TPU pod, JAX finds the coordinator and the index itself."""
+
+    count: Size = 1
+    index: Count | None = None
+    coordinator: str | None = None  # ADDRESS:PORT of the host whose index is 0.
+
+
+@dataclass(frozen=True)
 class EvaluationSettings:
     test: bool = True  # False evaluates on validation alone, as tuning should.
     untrained: bool = True
@@ -111,8 +120,9 @@ class Config:
     limits: Limits = Limits()
     chat: ChatSettings = ChatSettings()
     data: DataSettings = DataSettings()
-    finance: FinanceSettings = FinanceSettings(demonstrations=640, tasks=224, pairs=96, validation=64)
+    finance: FinanceSettings = FinanceSettings(demonstrations=800, tasks=224, pairs=96, validation=64)
     toolrl: ReplaySettings = ReplaySettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     compute: ComputeSettings = ComputeSettings()
+    hosts: HostSettings = HostSettings()
     wandb: WandbSettings = WandbSettings()

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+import jax
+
 from toolrla_jax.agent_tools import trust
 from toolrla_jax.base import Base
 from toolrla_jax.cache import code_digest, digest, entry, trim
@@ -16,7 +18,7 @@ from toolrla_jax.episode import Json
 from toolrla_jax.errors import UserError
 from toolrla_jax.evaluation.splits import Candidate, Evaluator
 from toolrla_jax.faults import explaining_disk, explaining_memory
-from toolrla_jax.interrupts import interruptible
+from toolrla_jax.interrupts import deferred_interrupts, interruptible
 from toolrla_jax.messages import showing_messages
 from toolrla_jax.model.decoder import Weights
 from toolrla_jax.model.hub import model_identity
@@ -27,7 +29,7 @@ from toolrla_jax.rewards.registry import UserReward, make_reward, user_reward
 from toolrla_jax.rollout.local import LocalActor
 from toolrla_jax.runs import Run, start_run
 from toolrla_jax.tracking import Tracker, in_sweep, tracking
-from toolrla_jax.training import checkpoints
+from toolrla_jax.training import checkpoints, hosts
 from toolrla_jax.training.loop import Loop
 from toolrla_jax.training.room import require_room
 from toolrla_jax.training.stage import Packer
@@ -51,7 +53,7 @@ def train(config: Layer | None = None, tools: Sequence[Source] = (), reward: str
     config = replace(config, reward=name)
     check_settings(config)
     disk = explaining_disk(config.output_dir or "runs")
-    with showing_messages(), interruptible(), disk, open_domain(config, tools) as chosen:
+    with showing_messages(), interruptible(), disk, hosts.joined(config.hosts), open_domain(config, tools) as chosen:
         trust(config.data)  # The user has just run these tools, so the trained agent may run them too.
         domain, function = chosen.domain, user_reward(spec)
         evaluator = Evaluator(config, chosen, make_reward(function or spec, config.rewards, domain.rules))
@@ -70,11 +72,26 @@ def train(config: Layer | None = None, tools: Sequence[Source] = (), reward: str
         inputs = digest(model_identity(base.folder), base.model, scoring, [recipe.inputs for recipe in recipes])
         code = digest(code_digest(Base), evaluator.code, [recipe.code for recipe in recipes])
         facts = _facts(config, base) | {"tasks": tasks, "code": code, "python_tools": len(tools)}
+        shared = (facts.get("revision"), base.model, config.chat, len(base.devices), base.devices.sharded, code)
+        if len(set(hosts.gathered(digest(shared, [recipe.inputs for recipe in recipes])))) > 1:
+            raise UserError("the hosts differ in their options, data, model, devices or version of toolrla_jax")
+        if jax.process_index():
+            return _follow(recipes, packer)
         with start_run(config, inputs, facts) as run, tracking(config, run) as tracker:
             logger.info("%s on %s in %s, writing to %s", config.model, base.devices, base.model.dtype, run.folder)
             Pipeline(config, packer, evaluator, run, tracker).run_stages(recipes)
             write_report([run], run.report)
-    return run
+        return hosts.from_first(run)
+
+
+def _follow(recipes: list[Recipe], packer: Packer) -> Run:
+    """On any host but the first: help with each stage that it names. It alone evaluates, writes files and stops."""
+    with deferred_interrupts():
+        while not isinstance(order := hosts.from_first(), Run):
+            (recipe,) = (recipe for recipe in recipes if recipe.name == order)
+            trained = hosts.copied(packer.base.untrained(0))
+            Loop(recipe.name, recipe.make(trained, None), recipe.settings, packer).follow(trained)
+    return order
 
 
 def _facts(config: Config, base: Base) -> dict[str, Json]:
@@ -141,7 +158,8 @@ class Pipeline:
                 for row in folder.rows(steps):
                     self._log(row)
             else:
-                trained = start.load()
+                hosts.from_first(name)
+                trained = hosts.copied(start.load())
                 loop = Loop(name, recipe.make(trained, folder), recipe.settings, self.packer)
                 validate = partial(self._validate, name)
                 loop.run(trained, folder, self.config.compute.checkpoint_seconds, validate, self._log)

@@ -32,7 +32,7 @@ class Recipe:
 
     name: str
     settings: StageSettings
-    make: Callable[[Weights, StageFolder], Stage]
+    make: Callable[[Weights, StageFolder | None], Stage]
     inputs: str
     code: str
 
@@ -74,13 +74,13 @@ def recipes_for(config: Config, evaluator: Evaluator, packer: Packer, reward_sou
     acting = (config.limits, chosen.tools, domain.rules)
     scoring = (config.reward, reward_source, config.rewards)
 
-    def sft(start: Weights, folder: StageFolder) -> Stage:
+    def sft(start: Weights, folder: StageFolder | None) -> Stage:
         return sft_stage(config.sft, domain.demonstrations, base.chat, context)
 
-    def grpo(start: Weights, folder: StageFolder) -> Stage:
+    def grpo(start: Weights, folder: StageFolder | None) -> Stage:
         return Grpo(config.grpo, domain, evaluator.reward, packer, config.limits, config.seed, ppo, folder).stage()
 
-    def dpo(start: Weights, folder: StageFolder) -> Stage:
+    def dpo(start: Weights, folder: StageFolder | None) -> Stage:
         return dpo_stage(config.dpo, domain.pairs, packer, base.frozen | start, context, config.seed)
 
     rollout_code = code_digest(Grpo, make_reward) + chosen.code

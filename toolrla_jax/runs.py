@@ -25,7 +25,14 @@ if TYPE_CHECKING:
 FORMAT = 1
 STAGES = ("sft", "grpo", "dpo")
 # Options that say how or where the work is done, and so may change while a run stays the same.
-_INCIDENTAL = ("output_dir", "wandb.", "compute.checkpoint_seconds", "compute.row_tokens", "compute.parallelism")
+_INCIDENTAL = (
+    "output_dir",
+    "wandb.",
+    "hosts.",
+    "compute.checkpoint_seconds",
+    "compute.row_tokens",
+    "compute.parallelism",
+)
 
 
 @dataclass(frozen=True)

@@ -43,10 +43,10 @@ def measure(name: str, options: Namespace) -> dict[str, Json]:
 
 
 def peer_share(job: Job, peer: Peer, steps: int | None) -> Job:
-    """The steps that a peer takes. With 0, an eager one starts cold on the data of our first timed step."""
+    """The steps that a peer takes. With 0, an eager one starts cold on the data of our last step."""
     if steps is None or job.kind == "latency":  # Episodes are short, and too unlike each other for a few to do.
         return job
-    return replace(job, batches=job.batches[1:2] if peer.eager and not steps else job.batches[: max(steps, 1) + 1])
+    return replace(job, batches=job.batches[-1:] if peer.eager and not steps else job.batches[: max(steps, 1) + 1])
 
 
 def _ours(job: Job, label: str, options: Namespace) -> Timing:

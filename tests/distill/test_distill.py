@@ -284,7 +284,7 @@ def test_the_command_distills_the_finance_sandbox(tmp_path, capsys):
         options = [f"--finance.{name}={size}" for name, size in sizes.items()]
         assert main(["distill", "--endpoint", server.url, "--model=m", f"--output_dir={tmp_path}", *options]) == 0
     assert "teacher: 32 kept, 32 in the mix, 0 dropped" in capsys.readouterr().out
-    demos = custom.with_demonstrations(domain, [str(tmp_path / "sft.jsonl")]).demonstrations
+    demos = custom.with_additions(domain, DataSettings(demonstrations=str(tmp_path / "sft.jsonl"))).demonstrations
     assert [completed(demo, domain.rules) for demo in demos] == [True] * 32
 
 

@@ -6,6 +6,7 @@ from tests.data.rows import answer, calling, result, save, user
 from toolrla_jax.config import Config
 from toolrla_jax.data.settings import DataSettings
 from toolrla_jax.envs import custom
+from toolrla_jax.envs.choose import open_domain
 from toolrla_jax.envs.execution import run_call
 from toolrla_jax.episode import Call, Expected, Turn
 from toolrla_jax.errors import UserError
@@ -227,3 +228,27 @@ def test_the_fingerprint_follows_a_helper_in_the_tools_file(tmp_path):
         return custom.fingerprint(DataSettings(tools=str(module)))
 
     assert of(1) == of(1) != of(22)
+
+
+def test_reviewed_cases_join_the_sandboxs_data_but_never_repeat_its_held_out_tasks(tmp_path):
+    sizes = {"demonstrations": 18, "tasks": 36, "pairs": 9, "validation": 2, "test": 2}
+    config = override(Config(), {"finance": sizes})
+    with open_domain(config) as chosen:
+        plain = chosen.domain
+    ask, leak = [user("Is the office open?")], [user(plain.test[0].messages[0].content)]
+    rows = [
+        {"messages": [*ask, answer("Yes.")], "meta": {"review": "approved"}},
+        {"messages": [user("Unread"), answer("Yes.")], "meta": {"review": "pending"}},
+        {"messages": [*leak, answer("Yes.")]},
+        {"messages": ask, "chosen": [answer("Yes.")], "rejected": [answer("No.")]},
+    ]
+    with open_domain(override(config, {"data.cases": save(tmp_path, rows)})) as chosen:
+        domain = chosen.domain
+    assert [len(x) for x in (domain.demonstrations, domain.tasks, domain.pairs)] == [20, 40, 10]
+    added = [*domain.demonstrations[18:], *domain.tasks[36:], domain.pairs[9].task]
+    assert all((x.messages[0].content, x.tools) == ("Is the office open?", plain.tasks[0].tools) for x in added)
+
+    with open_domain(override(config, {"data.demonstrations": save(tmp_path, rows)})) as chosen:
+        assert len(chosen.domain.demonstrations) == 1 and len(chosen.domain.tasks) == 36
+    with pytest.raises(UserError, match="no approved case"):
+        open_domain(override(config, {"data.cases": save(tmp_path, rows[1:3])})).__enter__()

@@ -160,7 +160,7 @@ def test_rows_gives_the_growth_of_time_and_memory():
 
 
 @pytest.mark.parametrize(
-    ("peer", "steps", "numbers"), [("trl", None, [0, 1, 2]), ("trl", 1, [0, 1]), ("trl", 0, [1]), ("tunix", 0, [0, 1])]
+    ("peer", "steps", "numbers"), [("trl", None, [0, 1, 2]), ("trl", 1, [0, 1]), ("trl", 0, [2]), ("tunix", 0, [0, 1])]
 )
 def test_only_an_eager_peer_may_skip_its_warm_up(tmp_path, peer, steps, numbers):
     job = Job("grpo", tmp_path, [Batch(i, [], []) for i in range(3)])

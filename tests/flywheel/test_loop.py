@@ -93,7 +93,7 @@ def loop(tiny_model, tmp_path_factory):
         approved = {"messages": exchange(RENAMED, "B", 9), "stop": "answer"}
         save(Path(), [row | approved | {"meta": row["meta"] | {"review": "approved"}} for row in mined], "review.jsonl")
         assert main(["mine", "--pairs", "review.jsonl"]) == 0
-        second = ["--model=first", "--data.train=[good.jsonl, review.jsonl, log.jsonl]", "--data.pairs=pairs.jsonl"]
+        second = ["--model=first", "--data.train=[good.jsonl, log.jsonl]", "--data.cases=[review.jsonl, pairs.jsonl]"]
         steps = ["--lora.rank=8", "--sft.steps=40", "--dpo.steps=1", "--dpo.batch=1", "--output_dir=second"]
         assert main(["train", *COMMON, *second, *steps]) == 0
         Path("rules.yaml").write_text("violations: {secret: is 7}")

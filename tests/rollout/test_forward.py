@@ -161,7 +161,7 @@ def test_a_sample_depends_on_its_key_task_and_number_and_on_nothing_else(base, w
 
 def test_new_lengths_compile_nothing_beyond_the_buckets(base, weights, monkeypatch):
     rng, shapes, compute = random.Random(0), set(), Forward.__call__
-    programs = [forward._embed, forward._attend, forward._after_attention, forward._select, forward._draw]
+    programs = [forward._embed, forward._attend, forward._after_attention, forward._draw]
 
     def spy(self, work):
         shapes.add((len(work.tokens), work.keys.size, len(work.uniforms)))
@@ -175,7 +175,7 @@ def test_new_lengths_compile_nothing_beyond_the_buckets(base, weights, monkeypat
         generate(sampler_of(base, weights), prompts, rng.randint(1, 7), rng.uniform(0.5, 2))
     compiled = [program._cache_size() - size for program, size in zip(programs, before, strict=True)]
     # Tokens come in 1, 2, 4 and 8, distributions in those and 3 and 6, and attention in one size.
-    assert len(shapes) > 50 and np.all(np.array(compiled) <= [4, 1, 4, 4 * 6, 6])
+    assert len(shapes) > 50 and np.all(np.array(compiled) <= [4, 1, 4, 6])
 
 
 def test_the_pool_keeps_its_keys_as_it_grows(base, weights):

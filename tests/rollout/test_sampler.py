@@ -302,3 +302,13 @@ def test_a_failed_pass_fails_its_turns_and_later_ones_start_afresh():
             return [type(error) for error in errors], in_a_tool.ids
 
     assert run(main()) == [([MemoryError] * 2, alone([0], 1.0, [turn] * 2))]
+
+
+def test_sequences_wait_for_room_and_start_in_order():
+    forward = FakeForward(lambda context, temperature, uniform: 1)
+    sampler, prompts = make(forward, budget=replace(CPU, slots=100)), [[i] * 30 for i in range(2, 22)]
+    streams = run(*(play(sampler, [0], 0.0, [(prompt, 10)]) for prompt in prompts))
+    assert [stream.ids for stream in streams] == [prompt + [1] * 10 for prompt in prompts]
+    starts = [sorted(work.tokens[work.positions == 0]) for work in forward.passes]
+    assert len(starts[0]) == 3 and [token for tokens in starts for token in tokens] == list(range(2, 22))
+    assert sampler._trie.size < 100 + (KEPT + 1) * 40

@@ -10,4 +10,5 @@ def main(argv: list[str]) -> None:
     from toolrla_jax.evaluation.table import show_results
     from toolrla_jax.pipeline import train
 
-    show_results([train(config)])
+    if (run := train(config)).exists:  # Of several hosts, the first writes it.
+        show_results([run])

@@ -19,6 +19,9 @@ class DataSettings:
     weights: tuple[float, ...] = ()
     # Files that SFT imitates in place of the domain's own demonstrations, as `toolrla distill` writes them.
     demonstrations: list[str] | str = field(default_factory=list, hash=False)
+    # Reviewed cases and their pairs, which join each stage's data, a sandbox's too, and make up this share of it.
+    cases: list[str] | str = field(default_factory=list, hash=False)
+    cases_share: float = 0.1
     validation: str = ""
     # The share of the training conversations that is held out when there is no validation file.
     validation_share: float = 0.1
@@ -34,7 +37,7 @@ class DataSettings:
     rules: str = ""
 
     def __post_init__(self) -> None:
-        for name in ("train", "demonstrations", "mcp", "allow"):
+        for name in ("train", "demonstrations", "cases", "mcp", "allow"):
             value = getattr(self, name)  # One string would otherwise be read as a list of its letters.
             values = [str(one) for one in (value if isinstance(value, list | tuple) else [value]) if one]
             object.__setattr__(self, name, values)
@@ -44,5 +47,7 @@ class DataSettings:
             raise UserError(f"data.weights has {len(self.weights)} numbers for {len(self.train)} files in data.train")
         if not all(0 < weight < math.inf for weight in self.weights):
             raise UserError("data.weights must be numbers above 0")
+        if not 0 < self.cases_share < 1:
+            raise UserError("data.cases_share must be above 0 and below 1")
         if not 0 <= self.validation_share < 1:
             raise UserError("data.validation_share must be at least 0 and below 1")

@@ -68,6 +68,12 @@ def mixed(sources: Sequence[Sequence[T]], weights: Sequence[float]) -> list[T]:
     return items
 
 
+def joined(old: Sequence[T], new: Sequence[T], share: float) -> list[T]:
+    """Both, with `new` repeated up to about `share` of the whole, and at most `MAX_REPEATS` times."""
+    repeats = round(len(old) * share / (1 - share) / max(1, len(new)))
+    return [*old, *[*new] * min(max(1, repeats), MAX_REPEATS)]
+
+
 def thinned(sources: Sequence[Sequence[T]], weights: Sequence[float]) -> list[list[T]]:
     """As much of each source as gives the shares in `weights` with no item repeated. Empty sources have no share."""
     weighted = list(zip(sources, weights, strict=True))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from toolrla_jax.cache import code_digest
 from toolrla_jax.config import Config
+from toolrla_jax.data.settings import DataSettings
 from toolrla_jax.envs import custom, replay
 from toolrla_jax.envs.domain import Domain
 from toolrla_jax.envs.finance import domain as finance
@@ -30,15 +31,15 @@ def open_domain(config: Config, tools: Sequence[Source] = ()) -> Iterator[Chosen
     if data.train or data.pairs:
         with custom.load(data, tools) as domain:
             # The files' logged results answer the calls that no live tool does.
-            logs = [_content(name) for name in (*data.train, data.validation, data.test)]
+            logs = [_content(name) for name in (*data.train, *data.cases, data.validation, data.test)]
             identity = (custom.fingerprint(data), fingerprint(tools), data.mcp, data.allow, logs)
             yield Chosen(domain, data.rules or "none", identity, code_digest(custom))
-    elif tools or replace(data, demonstrations=[]) != type(data)():
+    elif tools or replace(data, demonstrations=[], cases=[], cases_share=DataSettings.cases_share) != DataSettings():
         raise UserError("tools and data settings need conversations to train on: name a file in data.train")
     elif config.environment == "toolrl":
-        yield Chosen(custom.with_demonstrations(replay.load(config.toolrl), data.demonstrations), "none", None, "")
+        yield Chosen(custom.with_additions(replay.load(config.toolrl), data), "none", None, "")
     else:
-        domain = custom.with_demonstrations(finance.load(config.finance), data.demonstrations)
+        domain = custom.with_additions(finance.load(config.finance), data)
         yield Chosen(domain, "finance", config.finance.seed, code_digest(finance.Brokerage))
 
 

@@ -11,7 +11,7 @@ from toolrla_jax.data.files import read
 from toolrla_jax.data.logs import Examples, approved, examples
 from toolrla_jax.data.records import Item
 from toolrla_jax.data.settings import DataSettings
-from toolrla_jax.data.splits import Overlap, conversation_key, held_out, mixed
+from toolrla_jax.data.splits import Overlap, conversation_key, held_out, joined, mixed
 from toolrla_jax.envs.domain import Domain
 from toolrla_jax.envs.execution import Functions, Toolbox
 from toolrla_jax.envs.functions import PythonTools, Source, source_fingerprint, sources_in
@@ -32,7 +32,7 @@ def load(settings: DataSettings, tools: Sequence[Source] = ()) -> Iterator[Domai
         raise UserError("there is nothing to train on: name a file of conversations in data.train")
     rules = find_rules(settings.rules) if settings.rules else default_rules()
     with open_tools(settings, tools) as (catalogue, live):
-        yield with_demonstrations(_domain(settings, catalogue, live, rules), settings.demonstrations)
+        yield with_additions(_domain(settings, catalogue, live, rules), settings)
 
 
 @contextmanager
@@ -54,17 +54,36 @@ def fingerprint(settings: DataSettings, tools: Sequence[Source] = ()) -> str:
     return source_fingerprint(_sources(settings, tools))
 
 
-def with_demonstrations(domain: Domain, paths: Sequence[str]) -> Domain:
-    """`domain` with the demonstrations in these files, if any are named, in place of its own."""
-    if paths:
-        catalogue, held = domain.tasks[0].tools if domain.tasks else (), Overlap([*domain.validation, *domain.test])
-        found = [demo for path in paths for demo in _read(path, catalogue, domain.rules)[0].demonstrations]
-        if not (kept := [demo for demo in found if demo not in held]):
+def with_additions(domain: Domain, settings: DataSettings) -> Domain:
+    """`domain` with `settings.demonstrations` in place of its own, and `settings.cases` in each stage's data."""
+    if settings.demonstrations:
+        if not (found := _additions(domain, settings.demonstrations)).demonstrations:
             raise UserError("data.demonstrations has no answered conversation that is not held out")
-        if len(kept) < len(found):
-            logger.warning("left out %d demonstrations that repeat a validation or test task", len(found) - len(kept))
-        domain = replace(domain, demonstrations=kept)
+        domain = replace(domain, demonstrations=found.demonstrations)
+    if settings.cases:
+        if not ((found := _additions(domain, settings.cases)).tasks or found.pairs):
+            raise UserError("data.cases has no approved case that is not held out")
+        domain = replace(
+            domain,
+            demonstrations=joined(domain.demonstrations, found.demonstrations, settings.cases_share),
+            tasks=joined(domain.tasks, found.tasks, settings.cases_share),
+            pairs=joined(domain.pairs, found.pairs, settings.cases_share),
+        )
     return _without_need_of_thoughts(domain)
+
+
+def _additions(domain: Domain, paths: Sequence[str]) -> Domain:
+    """`domain` with what these files hold as its training data, apart from what repeats a held-out task."""
+    catalogue, held = domain.tasks[0].tools if domain.tasks else (), Overlap([*domain.validation, *domain.test])
+    files = [_read(path, catalogue, domain.rules) for path in paths]
+    if repeats := sum(task in held for found, _ in files for task in found.tasks):
+        logger.warning("left out %d examples that repeat a validation or test task", repeats)
+    return replace(
+        domain,
+        demonstrations=[demo for found, _ in files for demo in found.demonstrations if demo not in held],
+        tasks=[task for found, _ in files for task in found.tasks if task not in held],
+        pairs=[pair for _, pairs in files for pair in pairs if pair.task not in held],
+    )
 
 
 def read_with_tools(path: str, catalogue: tuple[Tool, ...]) -> Iterator[Item]:
@@ -111,7 +130,9 @@ def _domain(settings: DataSettings, catalogue: tuple[Tool, ...], live: Toolbox, 
     def trains(task: Task) -> bool:
         return not held or conversation_key(task) not in held
 
-    recorded = Recorded(log for found in (*train, validation, test) for log in found.results)
+    rows = (item for path in settings.cases for item in read_with_tools(path, catalogue))
+    cases = examples([item for item in rows if not isinstance(item, Pair) and approved(item)], rules)
+    recorded = Recorded(log for found in (*train, cases, validation, test) for log in found.results)
 
     def toolbox(task: Task) -> Functions:
         return {**recorded(task), **live(task)}

@@ -88,7 +88,7 @@ class Forward:
             return np.zeros(0, np.int32), np.zeros(0, np.float32)
 
         count = bucket(len(work.sources))
-        hidden = _select(x, padded(work.sources, count))
+        hidden = np.asarray(x)[0, padded(work.sources, count)]  # On the device, each pair of sizes would compile.
         drawn, log_probs = _draw(
             self._model,
             self._outer,
@@ -176,11 +176,6 @@ def _after_attention(
 ) -> Array:
     x, _ = Block(model, lambda *_: (mixed[None, : x.shape[1]], None)).bind(weights)(x, rotation, None)
     return jax.lax.with_sharding_constraint(x, placement.whole)
-
-
-@jax.jit
-def _select(x: Array, sources: Array) -> Array:
-    return x[0, sources]
 
 
 @partial(jax.jit, static_argnums=0)

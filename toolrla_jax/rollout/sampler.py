@@ -62,6 +62,7 @@ class Sampler:
         self._thread = ThreadPoolExecutor(1)  # Passes never overlap, even if one outlives its worker.
         self._loop: asyncio.AbstractEventLoop | None = None
         self._opening = Lock()
+        self._entrance = asyncio.Lock()  # New sequences wait for room in the order in which they came.
 
     @contextmanager
     def stream(self, key: Sequence[int], temperature: float) -> Iterator[Stream]:
@@ -70,7 +71,8 @@ class Sampler:
             loop = asyncio.get_running_loop()
             if loop is not self._loop and (self._open or (self._worker and not self._worker.done())):
                 raise RuntimeError("this agent is in use on another thread or event loop")
-            self._loop = loop
+            if loop is not self._loop:
+                self._loop, self._entrance = loop, asyncio.Lock()
             self._open.add(stream)
         self._expected.add(stream)
         try:
@@ -89,7 +91,9 @@ class Sampler:
         """Append `prompt`, then sample up to and including a stop token, or `most` tokens."""
         if stream not in self._open or most < 1 or not (stream.ids or prompt):
             raise ValueError("sampling needs an open stream, a token to start from and room for one more")
-        known = len(stream.ids)
+        if not (known := len(stream.ids)):
+            self._expected.discard(stream)
+            await self._room()
         stream.ids += prompt
         stream.scored += [False] * len(prompt)
         self._drafter.read(stream.grams, stream.ids, known)
@@ -104,6 +108,13 @@ class Sampler:
         finally:
             self._waiting.pop(stream, None)
         return stream.ids[start:]
+
+    async def _room(self) -> None:
+        async with self._entrance:
+            while running := {stream: future for stream, future in self._waiting.items() if not future.done()}:
+                if len(self._trie) + sum(stream.limit - len(stream.ids) for stream in running) < self._budget.slots:
+                    return
+                await asyncio.wait(running.values(), return_when=asyncio.FIRST_COMPLETED)
 
     async def _work(self) -> None:
         try:

@@ -16,12 +16,13 @@ class Budget:
 
     tokens: int  # In a pass.
     groups: int  # Tasks in progress.
+    slots: int  # No sequence starts while those that run hold this many tokens, or may come to in their present turn.
     pass_cost: float  # What a pass costs however little it holds, in tokens.
     tiling: Tiling
 
 
-CPU = Budget(tokens=256, groups=32, pass_cost=16, tiling=((64, 512), (16, 256), (4, 256)))
-ACCELERATOR = Budget(tokens=2048, groups=128, pass_cost=512, tiling=((512, 4096),))
+CPU = Budget(tokens=256, groups=96, slots=14_000, pass_cost=16, tiling=((64, 512), (16, 256), (4, 256)))
+ACCELERATOR = Budget(tokens=2048, groups=256, slots=120_000, pass_cost=512, tiling=((512, 4096),))
 
 
 @dataclass

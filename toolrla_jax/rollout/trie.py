@@ -24,6 +24,9 @@ class Trie:
         self.size = SPARE_SLOT + 1  # Slots ever in use at once.
         self._free: list[int] = []
 
+    def __len__(self) -> int:
+        return self.size - len(self._free)
+
     def extend(self, node: Node, tokens: Iterable[int]) -> list[Node]:
         """The nodes that spell `tokens` after `node`, made where they are missing."""
         nodes = []

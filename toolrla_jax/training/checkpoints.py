@@ -32,7 +32,10 @@ def save(path: Path, tree: Any) -> None:
     _remove_partial(path)  # Left by a kill.
     try:
         with _without_logged_tracebacks():
-            orbax.save(path.resolve(), tree, overwrite=True, custom_metadata={"format": FORMAT})
+            if jax.process_count() > 1:
+                _save_alone(path.resolve(), tree)
+            else:
+                orbax.save(path.resolve(), tree, overwrite=True, custom_metadata={"format": FORMAT})
     except (OSError, ValueError) as error:
         _remove_partial(path)
         raise UserError(
@@ -48,12 +51,25 @@ def load(path: Path, like: Any) -> Any:
     try:
         metadata = json.loads((path / "_CHECKPOINT_METADATA").read_bytes())
         if (metadata.get("custom_metadata") or {}).get("format", FORMAT) <= FORMAT:
-            return orbax.load(path.resolve(), abstract)
+            alone = orbax.Context()
+            alone.multiprocessing.active_processes = {jax.process_index()}
+            with alone:
+                return orbax.load(path.resolve(), abstract)
     except Exception as error:
         if is_out_of_memory(error):
             raise
         raise _damaged(path, _cause(error)) from error
     raise UserError(f"the checkpoint {path} was written by a newer toolrla_jax; upgrade to open it")
+
+
+def _save_alone(path: Path, tree: Any) -> None:
+    """On the first of several hosts. `v1.save` waits for all, and orbax refuses arrays on the devices of just one."""
+    from orbax import checkpoint as orbax
+
+    alone = orbax.options.MultiprocessingOptions(active_processes={0})
+    handler = orbax.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    with orbax.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
+        checkpointer.save(path, jax.device_get(tree), force=True, custom_metadata={"format": FORMAT})
 
 
 def _remove_partial(path: Path) -> None:

@@ -1,5 +1,6 @@
 """Where the step runs: jitted on one device, pmapped over copies of the state, or jitted over shards of it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -36,8 +37,14 @@ class Devices:
         return len(self.devices)
 
     def __str__(self) -> str:
-        mode = "jit" if len(self) == 1 else "sharded jit" if self.sharded else "pmap"
-        return f"{len(self)} x {self.devices[0].device_kind} ({mode})"
+        mode = "pmap" if self._pmaps else "sharded jit" if self.sharded and len(self) > 1 else "jit"
+        hosts = f" on each of {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+        return f"{len(self)} x {self.devices[0].device_kind} ({mode}){hosts}"
+
+    @property
+    def _pmaps(self) -> bool:
+        """With several hosts, `pmap` would span them all. There `jit` runs the copies."""
+        return len(self) > 1 and not self.sharded and jax.process_count() == 1
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -78,18 +85,18 @@ class Devices:
         temperature: float = 1.0,
     ) -> tuple[Weights, dict[str, float]]:
         """The gradient of the objective's sum over `trees`, and the objective's sums."""
-        copies = len(self) > 1 and not self.sharded
+        copies = self._pmaps
         total = _zeros(self, copies, trained)
         step = _pmapped(self, model, objective) if copies else partial(sharded_step, self, model, objective)
-        parts = []
+        totals: dict[str, float] = defaultdict(float)
         for tree in trees:
             if copies:
                 tree = tree._replace(rows=jax.tree.map(lambda x: x.swapaxes(0, 1)[:, :, None], tree.rows))
             release_free_memory()
             total, sums = step(total, trained, frozen, tree, np.float32(temperature))
-            parts.append(jax.device_get(sums))
-        totals = {name: float(sum(part[name].sum() for part in parts)) for name in parts[0]}
-        return _sum_copies(self, total) if copies else total, totals
+            for name, value in jax.device_get(sums).items():
+                totals[name] += float(value.sum())
+        return _sum_copies(self, total) if copies else total, dict(totals)
 
     def scores(self, model: Model, weights: Weights, tree: Tree, temperature: float = 1.0) -> Scores:
         """`frozen_scores`, on the host."""

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -25,6 +26,7 @@ from toolrla_jax.rewards.score import Reward, Score, score_all
 from toolrla_jax.rollout.drafts import Drafter
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActor, Rollout
+from toolrla_jax.training import hosts
 from toolrla_jax.training.checkpoints import StageFolder
 from toolrla_jax.training.objectives import Surrogate
 from toolrla_jax.training.order import TaskOrder
@@ -67,7 +69,7 @@ class Grpo:
         """Task, rollout, reward, advantage, batch."""
         groups, sampling = self._sample(step, weights)
         rollouts = [rollout for group in groups for rollout in group]
-        scores = score_all(self.reward, [rollout.episode for rollout in rollouts], step)
+        scores = hosts.spread(partial(score_all, self.reward, step=step), [rollout.episode for rollout in rollouts])
         scores = [score if rollout.log_probs else None for score, rollout in zip(scores, rollouts, strict=True)]
         advantages = advantages_of(scores, self.settings)
         samples = [
@@ -94,7 +96,9 @@ class Grpo:
         actor = LocalActor(base.model, base.chat, weights, self._drafter)
         self._drafter = actor.drafter
         tasks, key = self._order.take(step, settings.batch), (self.seed, step)
-        groups = actor.sample(tasks, self.domain.toolbox, self.limits, settings.samples, settings.temperature, key)
+        how = (self.domain.toolbox, self.limits, settings.samples, settings.temperature, key)
+        groups = hosts.spread(lambda own: actor.sample(own, *how), tasks, [task.id for task in tasks])
+        computed = sum(hosts.gathered(actor.computed_tokens))
         rollouts = [rollout for group in groups for rollout in group]
         log_probs = [log_prob for rollout in rollouts for log_prob in rollout.log_probs]
         if not log_probs:
@@ -102,7 +106,7 @@ class Grpo:
         return groups, {
             "entropy": -fmean(log_probs),  # An unbiased estimate, which takes in the flat groups too.
             "sampled_tokens": len(log_probs),
-            "sampler_tokens_saved": 1 - actor.computed_tokens / sum(len(rollout.tokens.ids) for rollout in rollouts),
+            "sampler_tokens_saved": 1 - computed / sum(len(rollout.tokens.ids) for rollout in rollouts),
             "cut_off": fmean(rollout.episode.stop not in (Stop.ANSWER, Stop.CALLS) for rollout in rollouts),
             "sample_seconds": time.perf_counter() - start,
         }

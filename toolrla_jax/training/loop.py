@@ -14,8 +14,9 @@ from toolrla_jax.interrupts import deferred_interrupts
 from toolrla_jax.model.decoder import Weights
 from toolrla_jax.packing import computed_tokens
 from toolrla_jax.progress import progress
+from toolrla_jax.training import hosts
 from toolrla_jax.training.checkpoints import StageFolder
-from toolrla_jax.training.stage import Metrics, Packer, Stage, scored_tokens
+from toolrla_jax.training.stage import Batch, Metrics, Packer, Stage, scored_tokens
 from toolrla_jax.training.step import Optimiser, State
 
 logger = logging.getLogger(__name__)
@@ -43,9 +44,9 @@ class Loop:
         """Train from `trained`, which is used up, or from the folder's checkpoint. The result is left in the folder."""
         settings, step = self.settings, folder.resumable_step()
         state = self.packer.base.devices.start(self.optimiser, trained | self.stage.helpers)
-        if step:
+        if hosts.from_first(step):
             logger.info("%s: resuming after step %d", self.name, step)
-            state = folder.load_state(step, state)
+            state = hosts.copied(folder.load_state(step, state))
         rows, saved_at = folder.rows(step), time.monotonic()
         for row in rows:
             log(row)
@@ -72,6 +73,14 @@ class Loop:
         if interrupted.is_set():
             raise KeyboardInterrupt
 
+    def follow(self, trained: Weights) -> None:
+        """Take the steps of `run` beside the first host, which alone validates, logs and saves."""
+        state = self.packer.base.devices.start(self.optimiser, trained | self.stage.helpers)
+        if first := hosts.from_first():
+            state = hosts.copied(state)
+        for step in range(first, self.settings.steps):
+            state, _ = self.step(step, state)
+
     def step(self, step: int, state: State) -> tuple[State, Metrics]:
         """One step: an update for each of its batches, of which there may be none."""
         stage, base, start = self.stage, self.packer.base, time.perf_counter()
@@ -80,10 +89,8 @@ class Loop:
         self._require_finite(step, metrics)  # Broken weights give flat groups, and so no loss to notice them by.
         totals: Metrics = defaultdict(float)
         for batch in batches:
-            trees = self.packer.pack(batch.sequences, batch.given, stage.together)
-            gradient, sums = base.devices.gradient(
-                base.model, stage.objective, state.trained, base.frozen, trees, stage.temperature
-            )
+            gradient, sums = self._gradient(batch, state.trained)
+            totals["trained_tokens"] += sums.pop("trained_tokens")
             state, norm = base.devices.update(self.optimiser, state, gradient, batch.denominator, rate)
             del gradient  # Or it would still be held while the next one is computed.
             self._require_finite(step, {"loss": sums["loss"], "gradient": norm})
@@ -92,10 +99,19 @@ class Loop:
                 count = scored_tokens(batch.sequences) if name == "sampler_gap" else batch.denominator
                 totals[name] += value / count / len(batches)
             totals["grad_norm"] += norm / len(batches)
-            totals["trained_tokens"] += computed_tokens(trees)
         if naive := sum(len(sequence.ids) for batch in batches for sequence in batch.sequences):
             metrics["tokens_saved"] = 1 - totals["trained_tokens"] / naive
         return state, {**totals, **metrics, "learning_rate": rate, "seconds": time.perf_counter() - start}
+
+    def _gradient(self, batch: Batch, trained: Weights) -> tuple[Weights, Metrics]:
+        """The gradient and the objective's sums, over all hosts."""
+        stage, base, own = self.stage, self.packer.base, batch.own(self.stage.together)
+        trees = self.packer.pack(own.sequences, own.given, stage.together)
+        gradient, sums = base.devices.gradient(
+            base.model, stage.objective, trained, base.frozen, trees, stage.temperature
+        )
+        parts = hosts.gathered(sums | {"trained_tokens": computed_tokens(trees)})
+        return hosts.summed(gradient), {name: sum(part.get(name, 0) for part in parts) for name in parts[0]}
 
     def _require_finite(self, step: int, values: Metrics) -> None:
         for name, value in values.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from toolrla_jax.episode import Tokens
 from toolrla_jax.model.decoder import Weights
 from toolrla_jax.packing import Tree, pack, unpack
 from toolrla_jax.policy import Scores
+from toolrla_jax.training import hosts
 from toolrla_jax.training.objectives import Objective
 
 T = TypeVar("T")
@@ -25,6 +26,12 @@ class Batch:
     sequences: Sequence[Tokens]
     denominator: int
     given: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+
+    def own(self, together: int) -> "Batch":
+        """This host's share."""
+        indices = hosts.own([i // together for i in range(len(self.sequences))])
+        given = {name: [values[i] for i in indices] for name, values in self.given.items()}
+        return Batch([self.sequences[i] for i in indices], self.denominator, given)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,9 @@ class Packer:
 
     def scores(self, weights: Weights, sequences: Sequence[Tokens], temperature: float = 1.0) -> list[Scores]:
         """Each sequence's scores under `weights`, by scored token."""
+        return hosts.spread(partial(self._scores, weights, temperature), sequences)
+
+    def _scores(self, weights: Weights, temperature: float, sequences: Sequence[Tokens]) -> list[Scores]:
         trees = self.pack(sequences, {})
         by_tree = [self.base.devices.scores(self.base.model, weights, tree, temperature) for tree in trees]
         fields = (unpack(trees, values) for values in zip(*by_tree, strict=True))

@@ -85,7 +85,7 @@ def test_shapes_come_from_a_few_buckets():
         catalogue = [0] * rng.integers(257, 385)
         batch = [sequence([*catalogue, i], [1] * rng.integers(1, 60)) for i in range(rng.integers(2, 17))]
         shapes |= {(tree.trunk.shape, tree.rows.mask.shape) for tree in pack(batch, 128)}
-    assert len(shapes) <= 2 * 3  # Trunks of 320 or 384, rows of 64, 96 or 128.
+    assert len(shapes) <= 2 * 5  # Trunks of 320 or 384, rows of 64 to 128 in steps of 16.
 
 
 def test_buckets_hold_their_size_and_waste_little():

@@ -5,7 +5,7 @@ import torch
 from toolrla_jax.model import attention
 
 
-def test_attention_in_bands_and_halves_matches_torch_forward_and_backward(monkeypatch):
+def test_attention_in_bands_and_pieces_matches_torch_forward_and_backward(monkeypatch):
     monkeypatch.setattr(attention, "_LEAST_BAND", 8)
     monkeypatch.setattr(attention, "_MOST_SCORES", 48)
     rng, tokens, earlier = np.random.default_rng(0), 16, 5

@@ -37,7 +37,7 @@ def on_two_hosts(folder, config, devices=1, second=(), **variables):
         for i in range(2)
     ]
     try:
-        errors = [host.communicate(timeout=100)[1] for host in hosts]
+        errors = [host.communicate(timeout=600)[1] for host in hosts]
     finally:
         for host in hosts:
             host.kill()

@@ -38,10 +38,13 @@ def attention(queries: Array, keys: Array, values: Array, mask: Array, dtype: st
         [row, token, head * dim].
     """
     rows, tokens, heads, dim = queries.shape
-    if tokens * mask.shape[2] > _MOST_SCORES and tokens % 2 == 0:
-        part = jax.checkpoint(lambda half: attention(half[0], keys, values, half[1], dtype))
-        halves = [x.reshape(rows, 2, tokens // 2, *x.shape[2:]).swapaxes(0, 1) for x in (queries, mask)]
-        return jax.lax.map(part, halves).swapaxes(0, 1).reshape(rows, tokens, -1)
+    pieces = 1
+    while tokens * mask.shape[2] > pieces * _MOST_SCORES and tokens % (2 * pieces) == 0:
+        pieces *= 2
+    if pieces > 1:
+        cut = [x.reshape(rows, pieces, -1, *x.shape[2:]).swapaxes(0, 1) for x in (queries, mask)]
+        mixed = jax.lax.map(lambda piece: attention(piece[0], keys, values, piece[1], dtype), cut)
+        return mixed.swapaxes(0, 1).reshape(rows, tokens, -1)
     # The heads that share a key head become more queries of one product.
     grouped = (queries * dim**-0.5).swapaxes(1, 2).reshape(rows, keys.shape[1], -1, dim)
     mixed = _attend(grouped, keys, values, mask, dtype)

@@ -17,10 +17,13 @@ def main(argv: list[str]) -> None:
     description = "Train one arm, and print it beside the runs next to it that have the same model and tasks."
     config = parse_arm(argv, "python -m experiments.ablation", description)
 
+    import jax
+
     from toolrla_jax.evaluation.table import show_results
     from toolrla_jax.pipeline import train
 
-    if (run := train(config)).exists:  # Of several hosts, the first writes it.
+    run = train(config)
+    if not jax.process_index():  # Of several hosts, the first has the results.
         show_results(list(arms_beside(run)))
 
 

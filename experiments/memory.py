@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
+from experiments.speed.shapes import SHAPES
 from toolrla_jax import cli
 
 QWEN3_14B = {
@@ -21,17 +22,7 @@ QWEN3_14B = {
     "max_position_embeddings": 40_960,
     "tie_word_embeddings": False,
 }
-SMOLLM2_135M = {
-    "model_type": "llama",
-    "vocab_size": 49_152,
-    "hidden_size": 576,
-    "intermediate_size": 1536,
-    "num_hidden_layers": 30,
-    "num_attention_heads": 9,
-    "num_key_value_heads": 3,
-    "max_position_embeddings": 8192,
-    "tie_word_embeddings": True,
-}
+SMOLLM2_135M = SHAPES["smollm2"]
 
 
 @dataclass(frozen=True)

@@ -117,9 +117,8 @@ def _merged(run: Run) -> Path:
 
 
 def _weights_key(run: Run) -> str:
-    """orbax names a checkpoint's files at random, so their names tell it from any other, wherever it is copied."""
-    files = [(file.name, file.stat().st_size) for file in run.checkpoint().rglob("[!.]*") if file.is_file()]
-    return digest(run.facts["inputs"], run.facts["model"], sorted(files))
+    """The same wherever the run is copied."""
+    return digest(run.facts["inputs"], run.facts["model"], checkpoints.listing(run.checkpoint()))
 
 
 def _start_of(run: Run) -> Path:

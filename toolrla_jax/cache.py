@@ -46,6 +46,11 @@ def digest(*parts: object) -> str:
     return hashed.hexdigest()[:20]
 
 
+def file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def code_digest(*used: ModuleType | type | object) -> str:
     """A hash of the files that define `used`, of all that they import from this package, and of their templates."""
     modules = (inspect.getmodule(thing) for thing in used)
@@ -65,7 +70,7 @@ def _is_bookkeeping(file: Path) -> bool:
 @cache
 def _source_digest(file: Path) -> str:
     """Read once: the code that runs is the code that was imported, whatever is saved over it later."""
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+    return file_digest(file)
 
 
 @cache

@@ -83,7 +83,7 @@ class ComputeSettings:
 
 @dataclass(frozen=True)
 class HostSettings:
-    """Under Slurm, Open MPI or on a TPU pod, JAX finds the coordinator and the index itself."""
+    """One process on each host. Where `index` and `coordinator` are not given, JAX asks the cluster's scheduler."""
 
     count: Size = 1
     index: Count | None = None

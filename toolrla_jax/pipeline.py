@@ -9,7 +9,7 @@ import jax
 
 from toolrla_jax.agent_tools import trust
 from toolrla_jax.base import Base
-from toolrla_jax.cache import code_digest, digest, entry, trim
+from toolrla_jax.cache import code_digest, digest, entry, file_digest, trim
 from toolrla_jax.config import Config
 from toolrla_jax.data.files import write
 from toolrla_jax.envs.choose import open_domain
@@ -21,7 +21,7 @@ from toolrla_jax.faults import explaining_disk, explaining_memory
 from toolrla_jax.interrupts import deferred_interrupts, interruptible
 from toolrla_jax.messages import showing_messages
 from toolrla_jax.model.decoder import Weights
-from toolrla_jax.model.hub import model_identity
+from toolrla_jax.model.hub import model_identity, weight_files
 from toolrla_jax.options import Layer, configure
 from toolrla_jax.recipes import Recipe, check_settings, recipes_for, with_room_for
 from toolrla_jax.report.page import write_report
@@ -53,7 +53,7 @@ def train(config: Layer | None = None, tools: Sequence[Source] = (), reward: str
     config = replace(config, reward=name)
     check_settings(config)
     disk = explaining_disk(config.output_dir or "runs")
-    with showing_messages(), interruptible(), disk, hosts.joined(config.hosts), open_domain(config, tools) as chosen:
+    with showing_messages(), hosts.joined(config.hosts), interruptible(), disk, open_domain(config, tools) as chosen:
         trust(config.data)  # The user has just run these tools, so the trained agent may run them too.
         domain, function = chosen.domain, user_reward(spec)
         evaluator = Evaluator(config, chosen, make_reward(function or spec, config.rewards, domain.rules))
@@ -72,9 +72,8 @@ def train(config: Layer | None = None, tools: Sequence[Source] = (), reward: str
         inputs = digest(model_identity(base.folder), base.model, scoring, [recipe.inputs for recipe in recipes])
         code = digest(code_digest(Base), evaluator.code, [recipe.code for recipe in recipes])
         facts = _facts(config, base) | {"tasks": tasks, "code": code, "python_tools": len(tools)}
-        shared = (facts.get("revision"), base.model, config.chat, len(base.devices), base.devices.sharded, code)
-        if len(set(hosts.gathered(digest(shared, [recipe.inputs for recipe in recipes])))) > 1:
-            raise UserError("the hosts differ in their options, data, model, devices or version of toolrla_jax")
+        if jax.process_count() > 1:
+            _require_same(config, base, code, recipes)
         if jax.process_index():
             return _follow(recipes, packer)
         with start_run(config, inputs, facts) as run, tracking(config, run) as tracker:
@@ -82,6 +81,14 @@ def train(config: Layer | None = None, tools: Sequence[Source] = (), reward: str
             Pipeline(config, packer, evaluator, run, tracker).run_stages(recipes)
             write_report([run], run.report)
         return hosts.from_first(run)
+
+
+def _require_same(config: Config, base: Base, code: str, recipes: list[Recipe]) -> None:
+    """Each host reads its own copy of the model and the data, perhaps from another path."""
+    files = [file_digest(file) for file in (*weight_files(base.folder), base.folder / "tokenizer.json")]
+    devices = len(base.devices), base.devices.sharded
+    if len(set(hosts.gathered(digest(files, base.model, config.chat, devices, code, [x.inputs for x in recipes])))) > 1:
+        raise UserError("the hosts differ in their options, data, model, devices or version of toolrla_jax")
 
 
 def _follow(recipes: list[Recipe], packer: Packer) -> Run:

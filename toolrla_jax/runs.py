@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import yaml
 
 from toolrla_jax.cache import digest
-from toolrla_jax.config import Config
+from toolrla_jax.config import Config, HostSettings
 from toolrla_jax.episode import Json
 from toolrla_jax.errors import UserError, unknown
 from toolrla_jax.folders import own_folder
@@ -176,7 +176,8 @@ def start_run(config: Config, inputs: str, facts: dict[str, Json]) -> Iterator[R
             for file in (run.folder / "results.json", *run.folder.glob("episodes/*.jsonl")):
                 file.unlink(missing_ok=True)
         run._write("run.json", facts)
-        settings = yaml.safe_dump(as_tree(replace(config, output_dir="")), sort_keys=False, allow_unicode=True)
+        portable = replace(config, output_dir="", hosts=HostSettings())
+        settings = yaml.safe_dump(as_tree(portable), sort_keys=False, allow_unicode=True)
         write_text(run.folder / "config.yaml", settings)
         yield run
         run.note(finished=True)

@@ -35,9 +35,9 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
 
     from experiments.speed.benchmark import measure
-    from experiments.speed.models import SHAPES
     from experiments.speed.peers import PEERS
     from experiments.speed.results import NOT_TIMED, as_text
+    from experiments.speed.shapes import SHAPES
     from experiments.speed.workloads import WORKLOADS
     from toolrla_jax.model.hub import model_folder
 

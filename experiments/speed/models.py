@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from experiments.recipe import cpu_recipe
+from experiments.speed.shapes import SHAPES
 from toolrla_jax.cache import digest, entry
 from toolrla_jax.config import Config
 from toolrla_jax.model.architecture import read_architecture
@@ -27,32 +28,6 @@ from toolrla_jax.model.hub import architecture_of, model_identity
 T = TypeVar("T")
 logger = logging.getLogger("toolrla_jax.speed")
 
-SHAPES: dict[str, dict[str, Any]] = {
-    "smollm2": {
-        "model_type": "llama",
-        "vocab_size": 49_152,
-        "hidden_size": 576,
-        "intermediate_size": 1536,
-        "num_hidden_layers": 30,
-        "num_attention_heads": 9,
-        "num_key_value_heads": 3,
-        "max_position_embeddings": 8192,
-        "rope_theta": 100_000,
-        "tie_word_embeddings": True,
-    },
-    "qwen2.5-1.5b": {
-        "model_type": "qwen2",
-        "vocab_size": 151_936,
-        "hidden_size": 1536,
-        "intermediate_size": 8960,
-        "num_hidden_layers": 28,
-        "num_attention_heads": 12,
-        "num_key_value_heads": 2,
-        "max_position_embeddings": 32_768,
-        "rope_theta": 1_000_000,
-        "tie_word_embeddings": True,
-    },
-}
 _SPECIALS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
 _TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"

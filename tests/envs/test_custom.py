@@ -245,10 +245,14 @@ def test_reviewed_cases_join_the_sandboxs_data_but_never_repeat_its_held_out_tas
     with open_domain(override(config, {"data.cases": save(tmp_path, rows)})) as chosen:
         domain = chosen.domain
     assert [len(x) for x in (domain.demonstrations, domain.tasks, domain.pairs)] == [20, 40, 10]
+    assert (domain.test, domain.tasks[:36]) == (plain.test, plain.tasks)
+    assert domain.tasks[36].meta["thoughts"] == "optional"
     added = [*domain.demonstrations[18:], *domain.tasks[36:], domain.pairs[9].task]
     assert all((x.messages[0].content, x.tools) == ("Is the office open?", plain.tasks[0].tools) for x in added)
 
     with open_domain(override(config, {"data.demonstrations": save(tmp_path, rows)})) as chosen:
         assert len(chosen.domain.demonstrations) == 1 and len(chosen.domain.tasks) == 36
+    with pytest.raises(UserError, match="has the tool find, which the finance sandbox lacks"):
+        open_domain(override(config, {"data.cases": save(tmp_path, [rows[0] | {"tools": TOOLS}])})).__enter__()
     with pytest.raises(UserError, match="no approved case"):
         open_domain(override(config, {"data.cases": save(tmp_path, rows[1:3])})).__enter__()

@@ -312,3 +312,12 @@ def test_sequences_wait_for_room_and_start_in_order():
     starts = [sorted(work.tokens[work.positions == 0]) for work in forward.passes]
     assert len(starts[0]) == 3 and [token for tokens in starts for token in tokens] == list(range(2, 22))
     assert sampler._trie.size < 100 + (KEPT + 1) * 40
+
+
+def test_a_shared_catalogue_finished_sequences_and_a_high_limit_keep_none_waiting():
+    forward = FakeForward(lambda context, temperature, uniform: STOP if len(context) % 10 == 9 else 1)
+    sampler = make(forward, budget=replace(CPU, tokens=4000, slots=1100))
+    for token in (7, 8):
+        run(play(sampler, [0], 0.0, [([token] * 900, 1)]))
+    run(*(play(sampler, [0], 0.0, [([9] * 1200 + [i], 4000)]) for i in range(2, 6)))
+    assert [len(work.sources) for work in forward.passes[2:]] == [4] * 9

@@ -7,8 +7,11 @@ from toolrla_jax.options import parse_options
 def main(argv: list[str]) -> None:
     config = parse_options(argv, "toolrla train", "Train an agent. docs/configuration.md has the options.", Config())
 
+    import jax
+
     from toolrla_jax.evaluation.table import show_results
     from toolrla_jax.pipeline import train
 
-    if (run := train(config)).exists:  # Of several hosts, the first writes it.
+    run = train(config)
+    if not jax.process_index():  # Of several hosts, the first has the results.
         show_results([run])

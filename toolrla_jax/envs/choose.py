@@ -1,17 +1,17 @@
 """The domain that a configuration names."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from toolrla_jax.cache import code_digest
+from toolrla_jax.cache import code_digest, file_digest
 from toolrla_jax.config import Config
 from toolrla_jax.data.settings import DataSettings
 from toolrla_jax.envs import custom, replay
 from toolrla_jax.envs.domain import Domain
 from toolrla_jax.envs.finance import domain as finance
+from toolrla_jax.envs.finance.tools import catalogue
 from toolrla_jax.envs.functions import Source
 from toolrla_jax.errors import UserError
 from toolrla_jax.user_code import fingerprint
@@ -31,7 +31,8 @@ def open_domain(config: Config, tools: Sequence[Source] = ()) -> Iterator[Chosen
     if data.train or data.pairs:
         with custom.load(data, tools) as domain:
             # The files' logged results answer the calls that no live tool does.
-            logs = [_content(name) for name in (*data.train, *data.cases, data.validation, data.test)]
+            names = (*data.train, *data.cases, data.validation, data.test)
+            logs = [file_digest(Path(name)) if Path(name).is_file() else name for name in names]
             identity = (custom.fingerprint(data), fingerprint(tools), data.mcp, data.allow, logs)
             yield Chosen(domain, data.rules or "none", identity, code_digest(custom))
     elif tools or replace(data, demonstrations=[], cases=[], cases_share=DataSettings.cases_share) != DataSettings():
@@ -39,12 +40,7 @@ def open_domain(config: Config, tools: Sequence[Source] = ()) -> Iterator[Chosen
     elif config.environment == "toolrl":
         yield Chosen(custom.with_additions(replay.load(config.toolrl), data), "none", None, "")
     else:
-        domain = custom.with_additions(finance.load(config.finance), data)
+        domain, known = custom.with_additions(finance.load(config.finance), data), {x.name for x in catalogue()}
+        if foreign := [(task.id, x.name) for task in domain.tasks for x in task.tools if x.name not in known]:
+            raise UserError("data.cases: {} has the tool {}, which the finance sandbox lacks".format(*foreign[0]))
         yield Chosen(domain, "finance", config.finance.seed, code_digest(finance.Brokerage))
-
-
-def _content(name: str) -> str:
-    if not Path(name).is_file():
-        return name
-    with open(name, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

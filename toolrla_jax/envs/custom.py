@@ -32,7 +32,7 @@ def load(settings: DataSettings, tools: Sequence[Source] = ()) -> Iterator[Domai
         raise UserError("there is nothing to train on: name a file of conversations in data.train")
     rules = find_rules(settings.rules) if settings.rules else default_rules()
     with open_tools(settings, tools) as (catalogue, live):
-        yield with_additions(_domain(settings, catalogue, live, rules), settings)
+        yield with_additions(_domain(settings, catalogue, live, rules), settings, catalogue)
 
 
 @contextmanager
@@ -54,27 +54,31 @@ def fingerprint(settings: DataSettings, tools: Sequence[Source] = ()) -> str:
     return source_fingerprint(_sources(settings, tools))
 
 
-def with_additions(domain: Domain, settings: DataSettings) -> Domain:
+def with_additions(domain: Domain, settings: DataSettings, catalogue: tuple[Tool, ...] = ()) -> Domain:
     """`domain` with `settings.demonstrations` in place of its own, and `settings.cases` in each stage's data."""
+    catalogue = catalogue or (domain.tasks[0].tools if domain.tasks else ())
     if settings.demonstrations:
-        if not (found := _additions(domain, settings.demonstrations)).demonstrations:
+        if not (found := _additions(domain, settings.demonstrations, catalogue)).demonstrations:
             raise UserError("data.demonstrations has no answered conversation that is not held out")
         domain = replace(domain, demonstrations=found.demonstrations)
-    if settings.cases:
-        if not ((found := _additions(domain, settings.cases)).tasks or found.pairs):
-            raise UserError("data.cases has no approved case that is not held out")
-        domain = replace(
-            domain,
-            demonstrations=joined(domain.demonstrations, found.demonstrations, settings.cases_share),
-            tasks=joined(domain.tasks, found.tasks, settings.cases_share),
-            pairs=joined(domain.pairs, found.pairs, settings.cases_share),
-        )
-    return _without_need_of_thoughts(domain)
+    domain = _without_need_of_thoughts(domain)  # Before the cases, which must not change how held-out tasks are scored.
+    if not settings.cases:
+        return domain
+    if not ((found := _additions(domain, settings.cases, catalogue)).tasks or found.pairs):
+        raise UserError("data.cases has no approved case that is not held out")
+    share = settings.cases_share
+    found = replace(found, demonstrations=joined(domain.demonstrations, found.demonstrations, share))
+    return replace(
+        domain,
+        demonstrations=found.demonstrations,
+        tasks=joined(domain.tasks, _without_need_of_thoughts(found).tasks, share),
+        pairs=joined(domain.pairs, found.pairs, share),
+    )
 
 
-def _additions(domain: Domain, paths: Sequence[str]) -> Domain:
+def _additions(domain: Domain, paths: Sequence[str], catalogue: tuple[Tool, ...]) -> Domain:
     """`domain` with what these files hold as its training data, apart from what repeats a held-out task."""
-    catalogue, held = domain.tasks[0].tools if domain.tasks else (), Overlap([*domain.validation, *domain.test])
+    held = Overlap([*domain.validation, *domain.test])
     files = [_read(path, catalogue, domain.rules) for path in paths]
     if repeats := sum(task in held for found, _ in files for task in found.tasks):
         logger.warning("left out %d examples that repeat a validation or test task", repeats)

@@ -91,7 +91,7 @@ def _data(data: DataSettings, on: str | Path, agent: Agent, tools_given: bool) -
         with agent:
             _ = agent.tools  # Raises unless the user has trusted the code that the run names.
     if on in _SPLITS:
-        return data
+        return replace(data, cases=[])  # They are only trained on, and may be gone.
     code = {"tools": data.tools, "mcp": data.mcp, "allow": data.allow}
     return configure({"data": code | {"train": [on], "validation_share": 0, "rules": agent.profile.rules}}).data
 

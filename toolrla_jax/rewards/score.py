@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import call
 
 from toolrla_jax.episode import Episode
 from toolrla_jax.errors import UserError
@@ -19,28 +20,32 @@ class Score:
 
 
 Reward = Callable[[Episode, int], Score]  # The integer is the training step.
+Spread = Callable[..., list[Score | str]]
 
 
-def score_all(reward: Reward, episodes: Sequence[Episode], step: int) -> list[Score | None]:
+def score_all(reward: Reward, episodes: Sequence[Episode], step: int, spread: Spread = call) -> list[Score | None]:
     """Each episode's score, or None where the reward raised: a 0 there would teach the policy something false.
 
-    Raises `UserError` if it failed more than once, and on more than a quarter of the episodes.
+    Raises `UserError` if it failed more than once, and on more than a quarter of the episodes. `spread(work, episodes)`
+    may share the work among hosts.
     """
-    scores: list[Score | None] = []
-    failures: list[tuple[Episode, Exception]] = []
-    for episode in episodes:
+    causes: list[Exception] = []
+
+    def attempt(episode: Episode) -> Score | str:
         try:
-            scores.append(reward(episode, step))
+            return reward(episode, step)
         except Exception as error:
-            scores.append(None)
-            failures.append((episode, error))
-    if failures:
+            causes.append(error)
+            return describe(error)
+
+    results = spread(lambda some: list(map(attempt, some)), episodes)
+    if failures := [(episode.id, x) for episode, x in zip(episodes, results, strict=True) if isinstance(x, str)]:
         first, cause = failures[0]
-        message = f"the reward failed on {len(failures)} of {len(episodes)} episodes, first on {first.id!r}: "
+        message = f"the reward failed on {len(failures)} of {len(episodes)} episodes, first on {first!r}: {cause}"
         if len(failures) > max(1, MAX_FAILED_SHARE * len(episodes)):
-            raise UserError(message + describe(cause)) from cause
-        logging.getLogger(__name__).warning("%s%s; they are left out", message, describe(cause))
-    return scores
+            raise UserError(message) from next(iter(causes), None)
+        logging.getLogger(__name__).warning("%s; they are left out", message)
+    return [None if isinstance(result, str) else result for result in results]
 
 
 def describe(error: Exception) -> str:

@@ -21,6 +21,7 @@ from toolrla_jax.rollout.schedule import Budget, Schedule
 from toolrla_jax.rollout.trie import Node, Trie
 
 _KEPT_SEQUENCES = 4  # Finished ones whose cache stays, for the next request that starts alike.
+_LIKELY_TOKENS = 256  # The most room that is kept for the rest of a turn, whatever its limit.
 _SECONDS_FOR_TOOLS = 0.02  # Waiting this long for quick tools keeps siblings in step.
 
 
@@ -63,6 +64,7 @@ class Sampler:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._opening = Lock()
         self._entrance = asyncio.Lock()  # New sequences wait for room in the order in which they came.
+        self._closed = asyncio.Event()
 
     @contextmanager
     def stream(self, key: Sequence[int], temperature: float) -> Iterator[Stream]:
@@ -72,7 +74,7 @@ class Sampler:
             if loop is not self._loop and (self._open or (self._worker and not self._worker.done())):
                 raise RuntimeError("this agent is in use on another thread or event loop")
             if loop is not self._loop:
-                self._loop, self._entrance = loop, asyncio.Lock()
+                self._loop, self._entrance, self._closed = loop, asyncio.Lock(), asyncio.Event()
             self._open.add(stream)
         self._expected.add(stream)
         try:
@@ -86,6 +88,7 @@ class Sampler:
                 self._trie.move(self._kept.popleft(), self._trie.root)
             self._expected.discard(stream)
             self._open.remove(stream)
+            self._closed.set()
 
     async def generate(self, stream: Stream, prompt: Sequence[int], most: int) -> list[int]:
         """Append `prompt`, then sample up to and including a stop token, or `most` tokens."""
@@ -93,7 +96,7 @@ class Sampler:
             raise ValueError("sampling needs an open stream, a token to start from and room for one more")
         if not (known := len(stream.ids)):
             self._expected.discard(stream)
-            await self._room()
+            await self._room(prompt)
         stream.ids += prompt
         stream.scored += [False] * len(prompt)
         self._drafter.read(stream.grams, stream.ids, known)
@@ -109,12 +112,18 @@ class Sampler:
             self._waiting.pop(stream, None)
         return stream.ids[start:]
 
-    async def _room(self) -> None:
+    async def _room(self, prompt: Sequence[int]) -> None:
+        """Wait while the sequences that have started fill the cache. What `prompt` shares with them does not count."""
         async with self._entrance:
-            while running := {stream: future for stream, future in self._waiting.items() if not future.done()}:
-                if len(self._trie) + sum(stream.limit - len(stream.ids) for stream in running) < self._budget.slots:
+            while started := [stream for stream in self._open if stream.ids]:
+                promised = sum(min(x.limit - len(x.ids), _LIKELY_TOKENS) for x in started if x in self._waiting)
+                if len(self._trie) + promised - self._trie.held(prompt) < self._budget.slots:
                     return
-                await asyncio.wait(running.values(), return_when=asyncio.FIRST_COMPLETED)
+                if self._kept:
+                    self._trie.move(self._kept.popleft(), self._trie.root)
+                else:
+                    self._closed.clear()
+                    await self._closed.wait()
 
     async def _work(self) -> None:
         try:

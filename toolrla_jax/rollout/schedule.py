@@ -16,7 +16,7 @@ class Budget:
 
     tokens: int  # In a pass.
     groups: int  # Tasks in progress.
-    slots: int  # No sequence starts while those that run hold this many tokens, or may come to in their present turn.
+    slots: int  # No sequence starts while those that run hold this many other tokens, or soon may.
     pass_cost: float  # What a pass costs however little it holds, in tokens.
     tiling: Tiling
 

@@ -40,10 +40,11 @@ def cover(keys: np.ndarray, tokens: int, tiling: Tiling) -> list[Tiles]:
     """Tiles that hold each token with each key that it sees, once. `keys` is [3, key], and `tokens` is padded."""
     shapes = list({min(width, tokens): size for width, size in tiling}.items())
     found = [tile for part in _parts(keys, shapes[0][0]) for tile in _cover(_within(keys, *part), shapes)]
-    room, by_shape = coarse_bucket(len(found), 16, least=256), []
+    held_by = {width: [held for its_width, held in found if its_width == width] for width, _ in shapes}
+    room, by_shape = coarse_bucket(max(len(held_by[width]) * size for width, size in shapes), 8, least=2**16), []
     for width, size in shapes:
-        own = [held for its_width, held in found if its_width == width]
-        starts, tiles = np.zeros(room, np.int32), np.zeros((room, 3, size), np.int32)
+        own = held_by[width]
+        starts, tiles = np.zeros(room // size, np.int32), np.zeros((room // size, 3, size), np.int32)
         for i, held in enumerate(own):
             starts[i], tiles[i, :, : held.shape[1]] = min(held[1].min(), tokens - width), held
         seen_by_all = (tiles[:, 1].max(1) <= starts) & (tiles[:, 2].min(1) >= starts + width)

@@ -1,6 +1,6 @@
 """The sampler's cache as a trie of tokens: sequences that start alike share nodes, and so keys, values and work."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from toolrla_jax.rollout.forward import SPARE_SLOT
@@ -26,6 +26,15 @@ class Trie:
 
     def __len__(self) -> int:
         return self.size - len(self._free)
+
+    def held(self, tokens: Sequence[int]) -> int:
+        """How many of the first `tokens` have nodes."""
+        node = self.root
+        for count, token in enumerate(tokens):
+            if token not in node.children:
+                return count
+            node = node.children[token]
+        return len(tokens)
 
     def extend(self, node: Node, tokens: Iterable[int]) -> list[Node]:
         """The nodes that spell `tokens` after `node`, made where they are missing."""

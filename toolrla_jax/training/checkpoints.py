@@ -116,7 +116,7 @@ class StageFolder:
         """
         result = self._read("result.json")
         self._keep_only(weights := self.weights(result["step"]))
-        if _listing(weights) != result["files"]:
+        if digest(listing(weights)) != result["files"]:
             raise _damaged(weights, "a file is missing or cut")
         return result["step"], result["files"]
 
@@ -155,7 +155,8 @@ class StageFolder:
 
     def finish(self, rows: list[dict[str, Json]], best: int) -> None:
         write_text(self.path / "log.json", json.dumps(rows))
-        write_text(self.path / "result.json", json.dumps({"step": best, "files": _listing(self.weights(best))}))
+        files = digest(listing(self.weights(best)))
+        write_text(self.path / "result.json", json.dumps({"step": best, "files": files}))
         self._keep_only(self.weights(best))
 
     def _state(self, step: int) -> Path:
@@ -175,7 +176,6 @@ class StageFolder:
                 entry.unlink()
 
 
-def _listing(checkpoint: Path) -> str:
-    """A hash of the files' sizes, and of their names, which orbax draws at random."""
-    files = [file for file in checkpoint.rglob("[!.]*") if file.is_file()]
-    return digest(sorted((file.name, file.stat().st_size) for file in files))
+def listing(checkpoint: Path) -> list[tuple[str, int]]:
+    """The files' names and sizes. orbax draws the names at random, so they tell a checkpoint from any other."""
+    return sorted((file.name, file.stat().st_size) for file in checkpoint.rglob("[!.]*") if file.is_file())

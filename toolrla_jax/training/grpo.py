@@ -8,7 +8,6 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -69,7 +68,7 @@ class Grpo:
         """Task, rollout, reward, advantage, batch."""
         groups, sampling = self._sample(step, weights)
         rollouts = [rollout for group in groups for rollout in group]
-        scores = hosts.spread(partial(score_all, self.reward, step=step), [rollout.episode for rollout in rollouts])
+        scores = score_all(self.reward, [rollout.episode for rollout in rollouts], step, hosts.spread)
         scores = [score if rollout.log_probs else None for score, rollout in zip(scores, rollouts, strict=True)]
         advantages = advantages_of(scores, self.settings)
         samples = [

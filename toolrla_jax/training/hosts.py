@@ -21,7 +21,12 @@ from toolrla_jax.config import HostSettings
 from toolrla_jax.errors import UserError
 from toolrla_jax.training.shards import AXIS
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Hosts compile different programs, so GPUs must not tune them together. And all wait while the first one evaluates.
+_XLA_FLAGS = "--xla_gpu_shard_autotuning=false --xla_cpu_collective_timeout_seconds=604800"
+_MID_EXCHANGE = "while exchanging data with the other hosts"
 
 
 class _Stop(NamedTuple):
@@ -36,16 +41,17 @@ class _StoppedElsewhere(UserError):
 def joined(settings: HostSettings) -> Iterator[None]:
     """Connect before JAX's first computation. An exception in the block stops the other hosts too."""
     if settings.count > 1 and not jax.distributed.is_initialized():
-        # Hosts compile different programs, and by default GPUs would wait for each other to tune them.
-        os.environ["XLA_FLAGS"] = f"--xla_gpu_shard_autotuning=false {os.environ.get('XLA_FLAGS', '')}"
+        os.environ["XLA_FLAGS"] = f"{_XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}"
         try:
             jax.distributed.initialize(settings.coordinator, settings.count, settings.index)
         except (ValueError, RuntimeError) as error:
             raise UserError(f"cannot join the other hosts; check hosts.coordinator and hosts.index: {error}") from None
+        gathered(None)  # CPU hosts connect on first use, and wait only seconds for one that is still loading.
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
-        if jax.distributed.is_initialized() and not isinstance(error, _StoppedElsewhere):
+        in_step = not isinstance(error, _StoppedElsewhere) and _MID_EXCHANGE not in getattr(error, "__notes__", ())
+        if in_step and jax.distributed.is_initialized():
             _exchanged(_Stop(f"host {jax.process_index()} stopped: {str(error) or type(error).__name__}"))
         raise
 
@@ -87,12 +93,24 @@ def copied(tree: T) -> T:
     return _sum(tree, counted=not jax.process_index())
 
 
+@contextmanager
+def _exchanging() -> Iterator[None]:
+    """A host that fails in here cannot tell the others: they would read its message as the data that they await."""
+    try:
+        yield
+    except BaseException as error:
+        error.add_note(_MID_EXCHANGE)
+        raise
+
+
 def _exchanged(value: Any) -> list[Any]:
     if jax.process_count() == 1:
         return [value]
     data = np.frombuffer(pickle.dumps(value), np.uint8)
-    longest = int(process_allgather(np.int32(len(data))).max())
-    return [pickle.loads(row.tobytes()) for row in process_allgather(padded(data, bucket(longest, 1, least=2**16)))]
+    with _exchanging():
+        longest = int(process_allgather(np.int32(len(data))).max())
+        rows = process_allgather(padded(data, bucket(longest, 1, least=2**16)))
+    return [pickle.loads(row.tobytes()) for row in rows]
 
 
 def _sum(tree: T, counted: bool) -> T:
@@ -110,7 +128,8 @@ def _sum(tree: T, counted: bool) -> T:
         total = _across_hosts(NamedSharding(mesh, local.spec), stacked)
         return jax.make_array_from_single_device_arrays(shape, local, [x.data for x in total.addressable_shards])
 
-    return jax.tree.map(add, tree)
+    with _exchanging():
+        return jax.tree.map(add, tree)
 
 
 @partial(jax.jit, static_argnums=0)

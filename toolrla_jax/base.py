@@ -42,6 +42,7 @@ class Base:
 
         `config.model` may be an earlier run's folder, whose last weights are then the model.
         """
+        prepare()
         earlier = Run(Path(config.model).expanduser())
         folder = _merged(Run.open(earlier.folder)) if earlier.exists else model_folder(config.model, config.revision)
         return cls._read(folder, config)
@@ -49,13 +50,13 @@ class Base:
     @classmethod
     def trained(cls, run: Run, stage: str | None = None) -> tuple["Base", Weights]:
         """The model that `run` started from, and all its weights after `stage`, by default the last."""
+        prepare()
         checkpoint = run.checkpoint(stage)
         base = cls._read(_start_of(run), run.config)
         return base, base.frozen | checkpoints.load(checkpoint, base.abstract_trained)
 
     @classmethod
     def _read(cls, folder: Path, config: Config) -> "Base":
-        prepare()
         architecture, chat = architecture_of(folder), Chat.load(folder, config.chat)
         dtype: str = config.compute.dtype
         if dtype == "auto":

@@ -28,6 +28,7 @@ from toolrla_jax.report.page import write_report
 from toolrla_jax.rewards.registry import UserReward, make_reward, user_reward
 from toolrla_jax.rollout.local import LocalActor
 from toolrla_jax.runs import Run, start_run
+from toolrla_jax.runtime import prepare
 from toolrla_jax.tracking import Tracker, in_sweep, tracking
 from toolrla_jax.training import checkpoints, hosts
 from toolrla_jax.training.loop import Loop
@@ -52,6 +53,7 @@ def train(config: Layer | None = None, tools: Sequence[Source] = (), reward: str
     name = spec if isinstance(spec, str) else f"{getattr(spec, '__name__', type(spec).__name__)}()"
     config = replace(config, reward=name)
     check_settings(config)
+    prepare()
     disk = explaining_disk(config.output_dir or "runs")
     with showing_messages(), hosts.joined(config.hosts), interruptible(), disk, open_domain(config, tools) as chosen:
         trust(config.data)  # The user has just run these tools, so the trained agent may run them too.

@@ -16,7 +16,10 @@ _HEAP_BYTES, _PIN_BYTES = 12 * 2**30, 2**26
 
 @cache
 def prepare() -> None:
-    """Keep compiled programs on disk, and freed memory in the process. Best called before JAX's first computation."""
+    """Keep compiled programs on disk, and freed memory in the process.
+
+    Best called before any thread starts, a download's too: the arena that one leaves behind is given to later threads.
+    """
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_root() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -37,8 +37,7 @@ def test_smollm2_in_bfloat16_points_the_way_of_transformers_gradient_in_float32(
     gradient, _ = cpu.gradient(replace(model, dtype="bfloat16"), imitation, weights, {}, pack(batch, 256))
     pairs = [(ours, expected[name]) for name, ours in _tensors(model, gradient)]
     dot, ours, theirs = np.sum([[np.vdot(a, b), np.vdot(a, a), np.vdot(b, b)] for a, b in pairs], 0, np.float64)
-    print("cosine", cosine := dot / np.sqrt(ours * theirs))
-    assert len(pairs) == len(expected) and cosine >= 0.99
+    assert len(pairs) == len(expected) and dot / np.sqrt(ours * theirs) >= 0.99
 
 
 def test_smollm2_gives_the_logits_of_transformers_and_its_log_probs_when_packed():

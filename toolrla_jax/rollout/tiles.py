@@ -39,8 +39,10 @@ class Tiles:
 def cover(keys: np.ndarray, tokens: int, tiling: Tiling) -> list[Tiles]:
     """Tiles that hold each token with each key that it sees, once. `keys` is [3, key], and `tokens` is padded."""
     shapes = list({min(width, tokens): size for width, size in tiling}.items())
-    found = [tile for part in _parts(keys, shapes[0][0]) for tile in _cover(_within(keys, *part), shapes)]
-    held_by = {width: [held for its_width, held in found if its_width == width] for width, _ in shapes}
+    held_by: dict[int, list[np.ndarray]] = {width: [] for width, _ in shapes}
+    for part in _parts(keys, shapes[0][0]):
+        for width, held in _cover(_within(keys, *part), shapes):
+            held_by[width].append(held)
     room, by_shape = coarse_bucket(max(len(held_by[width]) * size for width, size in shapes), 8, least=2**16), []
     for width, size in shapes:
         own = held_by[width]

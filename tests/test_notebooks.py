@@ -60,9 +60,22 @@ def test_the_rewards_notebook(folder):
 def test_the_training_notebook_shows_bars_results_and_episodes(folder, tiny_model):
     notebook, (results, _, _, asked, _, failed) = execute("2_train_and_talk.ipynb", folder, tiny(tiny_model))
     assert "Task completion (TCR)" in results and "What is the price of MIMI?" in asked and "badge failed" in failed
-    (widgets,) = notebook.metadata.widgets.values()
-    bars = [output["data"]["text/plain"] for x in widgets["state"].values() for output in x["state"].get("outputs", ())]
-    assert any(bar.startswith("sft ") and "/2" in bar for bar in bars)
+    shown = [x.data["text/plain"] for cell in notebook.cells for x in cell.get("outputs", ()) if "data" in x]
+    assert any(bar.startswith("sft ") and "2/2" in bar for bar in shown)
+
+
+def test_a_bar_swallows_nothing_that_is_printed_beside_it():
+    cell = """
+from toolrla_jax import progress
+progress._SECONDS_BETWEEN_DRAWINGS = 1e-3
+with progress.progress("sft", 200) as advance:
+    for i in range(200):
+        print(i, flush=True)
+        advance()
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)])
+    (cell,) = NotebookClient(notebook).execute().cells
+    assert "".join(x.get("text", "") for x in cell.outputs).split() == [str(i) for i in range(200)]
 
 
 def test_the_own_reward_notebook(folder, tiny_model):

@@ -1,15 +1,15 @@
-"""Progress bars with the time left, on standard error."""
+"""Progress bars with the time left, on standard error or in a notebook's cell."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_DRAWINGS = 0.5
 
 
 @contextmanager
@@ -24,26 +24,42 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         TimeRemainingColumn(),
         TextColumn("{task.fields[note]}", markup=False),
         console=console,
-        refresh_per_second=2,
+        refresh_per_second=1 / _SECONDS_BETWEEN_DRAWINGS,
         speed_estimate_period=600,
         redirect_stdout=False,
+        disable=console.is_jupyter,  # rich's own widget would swallow whatever else is printed while it redraws.
     )
     task = bar.add_task(label, total=total, completed=done, note="")
-    printed = time.monotonic()
+    cell, shown = _in_cell(bar) if console.is_jupyter else None, time.monotonic()
 
     def advance(note: str = "") -> None:
-        nonlocal printed
+        nonlocal shown
         bar.update(task, advance=1, note=note)
-        if not (console.is_interactive or console.is_jupyter) and time.monotonic() > printed + _SECONDS_BETWEEN_LINES:
+        waited = time.monotonic() - shown
+        if cell and waited > _SECONDS_BETWEEN_DRAWINGS:
+            cell(bar)
+        elif not (cell or console.is_interactive) and waited > _SECONDS_BETWEEN_LINES:
             console.print(bar.get_renderable())
-            printed = time.monotonic()
+        else:
+            return
+        shown = time.monotonic()
 
     with bar:
         yield advance
-        bar.refresh()  # In Jupyter, rich leaves out the last one.
+        if cell:
+            cell(bar)
+
+
+def _in_cell(bar: Progress) -> Callable[[Progress], None]:
+    """Show the bar under the running cell, and return what redraws it there."""
+    from IPython.display import DisplayHandle
+
+    handle = DisplayHandle()
+    handle.display(bar)
+    return handle.update
 
 
 @cache
 def _console() -> Console:
-    """One for all bars, so that validation's bar is drawn under training's. In Jupyter a bar is a widget."""
-    return Console(stderr=True, force_jupyter=None if find_spec("ipywidgets") else False)
+    """One for all bars, so that validation's bar is drawn under training's."""
+    return Console(stderr=True)

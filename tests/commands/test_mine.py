@@ -1,5 +1,6 @@
 import json
 import stat
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -141,3 +142,17 @@ def test_bad_input_says_why_and_writes_nothing(capsys, rows, options, message):
     assert main(["mine", save(Path(), rows), *options]) == 2
     assert message in capsys.readouterr().err
     assert [file.name for file in Path().iterdir()] == ["data.jsonl"]
+
+
+def test_a_log_is_never_held_in_memory():
+    rows = [tracked(f"Where is order {i}?", {"error": "x" * 20_000}, time=-i) for i in range(500)]
+    log = save(Path(), rows)
+    assert main(["mine", log, "--output=warm.jsonl"]) == 0
+    tracemalloc.start()
+    try:
+        assert main(["mine", log, "--output=review.json"]) == 0
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < Path(log).stat().st_size / 10
+    assert [case.id for case in read("review.json")] == [str(i) for i in range(500, 0, -1)]

@@ -20,23 +20,29 @@ def main(argv: list[str]) -> None:
 def _mine(options: argparse.Namespace, output: Path) -> None:
     from toolrla_jax.flywheel.exchanges import read_exchanges
     from toolrla_jax.flywheel.review import cases, write_private
-    from toolrla_jax.flywheel.signals import SIGNALS, signals
+    from toolrla_jax.flywheel.signals import signals
     from toolrla_jax.rewards.rules import find_rules
 
-    rules, exchanges = find_rules(options.rules), read_exchanges(options.files)
-    if not exchanges:
-        raise UserError(f"{', '.join(options.files)}: no episode has been logged yet")
-    raised = signals(exchanges, rules, options.long_rounds, options.again_seconds)
+    rules = find_rules(options.rules)
+    with read_exchanges(options.files) as exchanges:
+        if not exchanges:
+            raise UserError(f"{', '.join(options.files)}: no episode has been logged yet")
+        _show_rates(raised := signals(exchanges, rules, options.long_rounds, options.again_seconds))
+        if any(raised):
+            count = write_private(output, cases(exchanges, raised))
+            advice = 'Correct each, and set its meta.review to "approved".'
+            print(f"Distinct cases written to {output}: {count}. {advice}", file=sys.stderr)
+        else:
+            print("There is nothing to review.", file=sys.stderr)
+
+
+def _show_rates(raised: list[tuple[str, ...]]) -> None:
+    from toolrla_jax.flywheel.signals import SIGNALS
+
     counts = {name: sum(name in names for names in raised) for name in SIGNALS} | {"any": sum(map(bool, raised))}
     print(f"{'signal':<17}{'exchanges':>16}{'rate':>8}")
     for name, count in counts.items():
         print(f"{name:<17}{f'{count} of {len(raised)}':>16}{count / len(raised):>8.1%}")
-    if found := cases(exchanges, raised):
-        write_private(output, found)
-        advice = 'Correct each, and set its meta.review to "approved".'
-        print(f"Distinct cases written to {output}: {len(found)}. {advice}", file=sys.stderr)
-    else:
-        print("There is nothing to review.", file=sys.stderr)
 
 
 def _pairs(options: argparse.Namespace, output: Path) -> None:

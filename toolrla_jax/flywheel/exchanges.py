@@ -1,12 +1,14 @@
 """Logged records as exchanges: one user message, and all that the agent did about it."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolrla_jax.data.files import read
-from toolrla_jax.episode import Episode, Stop, Tool, Turn
+from toolrla_jax.episode import Episode, Stop, Turn
 from toolrla_jax.errors import UserError
+from toolrla_jax.flywheel.spool import Spool, spooling
 
 
 def split(episode: Episode) -> tuple[tuple[Turn, ...], tuple[Turn, ...]]:
@@ -15,16 +17,38 @@ def split(episode: Episode) -> tuple[tuple[Turn, ...], tuple[Turn, ...]]:
     return episode.messages[:start], episode.messages[start:]
 
 
-def read_exchanges(paths: Iterable[str | Path]) -> list[Episode]:
-    """In order of time. A client that runs its own tools makes several requests for one, of which the last has all."""
-    records = [record for path in paths for record in _records(path)]
-    answered = {call.id for record in records for turn in split(record)[1] if not turn.weight for call in turn.calls}
-    whole = [
-        record
-        for record in records
-        if not (record.stop == Stop.CALLS and any(call.id in answered for call in record.messages[-1].calls))
-    ]
-    return sorted(map(_scored, whole), key=asked_at)
+@dataclass(frozen=True)
+class Exchanges:
+    """In order of time. Each is read from the disk when it is needed."""
+
+    spool: Spool
+    numbers: list[int]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: int) -> Episode:
+        return self.spool.get(self.numbers[index])
+
+    def __iter__(self) -> Iterator[Episode]:
+        return map(self.spool.get, self.numbers)
+
+
+@contextmanager
+def read_exchanges(paths: Iterable[str | Path]) -> Iterator[Exchanges]:
+    """A client that runs its own tools makes several requests for one exchange, of which the last has all."""
+    times: dict[int, float] = {}
+    waiting: dict[int, tuple[str, ...]] = {}  # The ids of calls that were left to the client.
+    answered: set[str] = set()
+    with spooling() as spool:
+        for record in (record for path in paths for record in _records(path)):
+            times[number := spool.add(_scored(record))] = asked_at(record)
+            answered.update(call.id for turn in split(record)[1] if not turn.weight for call in turn.calls)
+            if record.stop == Stop.CALLS:
+                waiting[number] = tuple(call.id for call in record.messages[-1].calls)
+        numbers = sorted((x for x in times if answered.isdisjoint(waiting.get(x, ()))), key=times.__getitem__)
+        del times, waiting, answered
+        yield Exchanges(spool, numbers)
 
 
 def asked_at(exchange: Episode) -> float:
@@ -32,19 +56,18 @@ def asked_at(exchange: Episode) -> float:
     return time if isinstance(time, int | float) else 0.0
 
 
-def _records(path: str | Path) -> list[Episode]:
-    catalogues: dict[str, tuple[Tool, ...]] = {}  # Every record repeats its catalogue: keep one copy.
-    records = []
+def _records(path: str | Path) -> Iterator[Episode]:
     for number, item in enumerate(read(path), 1):
         if not isinstance(item, Episode):
             raise UserError(f"{path}: record {number} is a task or a pair, not a logged episode")
         if split(item)[0]:
-            records.append(replace(item, tools=catalogues.setdefault(repr(item.tools), item.tools)))
-    return records
+            yield item
 
 
 def _scored(record: Episode) -> Episode:
     """The turns since the user's message are the agent's work, in whichever request it wrote them."""
     context, turns = split(record)
+    if all(turn.weight for turn in turns):
+        return record
     turns = tuple(replace(turn, weight=1) for turn in turns)
     return replace(record, messages=context).continued(turns, record.stop, record.seconds)

@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,29 +13,27 @@ from toolrla_jax.data.logs import approved, examples
 from toolrla_jax.data.records import Item, from_message, to_message, to_record
 from toolrla_jax.episode import Episode, Pair, Task, Turn
 from toolrla_jax.errors import UserError
-from toolrla_jax.flywheel.exchanges import split
+from toolrla_jax.flywheel.exchanges import Exchanges, split
 from toolrla_jax.rewards.rules import Rules
 from toolrla_jax.storage import replacing
 
 
-def cases(exchanges: Sequence[Episode], raised: Sequence[list[str]]) -> list[Episode]:
+def cases(exchanges: Exchanges, raised: Sequence[tuple[str, ...]]) -> Iterator[Episode]:
     """The exchanges that raised a signal, each once, the most frequent first. `meta.served` outlasts a correction."""
-    groups: dict[str, list[tuple[Episode, list[str]]]] = {}
-    for exchange, names in zip(exchanges, raised, strict=True):
+    groups: dict[int, list[int]] = defaultdict(list)
+    for index, names in enumerate(raised):
         if names:
-            groups.setdefault(repr(_said(exchange.messages)), []).append((exchange, names))
-    found = []
+            groups[hash(repr(_said(exchanges[index].messages)))].append(index)
     for group in sorted(groups.values(), key=len, reverse=True):
-        first = group[0][0]
+        first = exchanges[group[0]]
         meta = {
             "review": "pending",
-            "signals": list(dict.fromkeys(name for _, names in group for name in names)),
+            "signals": list(dict.fromkeys(name for index in group for name in raised[index])),
             "count": len(group),
             **{name: first.meta[name] for name in ("broken_rules", "conversation") if name in first.meta},
             "served": [to_message(turn) for turn in split(first)[1]],
         }
-        found.append(replace(first, meta=meta, seconds=None))
-    return found
+        yield replace(first, meta=meta, seconds=None)
 
 
 def pairs(paths: Iterable[str | Path], rules: Rules) -> tuple[list[Pair], Counter[str]]:
@@ -56,16 +54,21 @@ def pairs(paths: Iterable[str | Path], rules: Rules) -> tuple[list[Pair], Counte
     return found, left_out
 
 
-def write_private(path: Path, items: Sequence[Item]) -> None:
-    """Records that only their owner can read: one a line, or in a `.json` file indented for editing by hand."""
+def write_private(path: Path, items: Iterable[Item]) -> int:
+    """Write records that only their owner can read, and count them. A `.json` file is indented, for editing by hand."""
+    indented, count = path.suffix == ".json", 0
     with replacing(path) as stream:
         os.chmod(stream.name, 0o600)
-        if path.suffix == ".json":
-            # What the reviewer edits comes first, and the long catalogue last.
-            records = [dict(sorted(to_record(item).items(), key=lambda field: field[0] == "tools")) for item in items]
-            stream.write(json.dumps(records, ensure_ascii=False, indent=1).encode(errors="replace") + b"\n")
-        else:
-            stream.writelines(map(to_line, items))
+        for count, item in enumerate(items, 1):
+            stream.write((b",\n" if count > 1 else b"[\n") + _indented(item) if indented else to_line(item))
+        stream.write(b"\n]\n" if indented else b"")
+    return count
+
+
+def _indented(item: Item) -> bytes:
+    """What the reviewer edits comes first, and the long catalogue last."""
+    record = dict(sorted(to_record(item).items(), key=lambda field: field[0] == "tools"))
+    return json.dumps(record, ensure_ascii=False, indent=1).encode(errors="replace")
 
 
 def _pair(case: Task, served: tuple[Turn, ...], rules: Rules) -> Pair | str:

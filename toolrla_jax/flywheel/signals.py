@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
+from array import array
+from itertools import compress
 
 from toolrla_jax.data.logs import is_failure
 from toolrla_jax.episode import Episode, Stop
-from toolrla_jax.flywheel.exchanges import asked_at, split
+from toolrla_jax.flywheel.exchanges import Exchanges, asked_at, split
 from toolrla_jax.rewards.assessment import broken_rules
 from toolrla_jax.rewards.rules import Rules
 
@@ -15,14 +16,14 @@ SIGNALS = ("failed_execution", "long_trajectory", "asked_again", "compliance_ale
 _REPEATED_SHARE = 0.75
 
 
-def signals(exchanges: Sequence[Episode], rules: Rules, long_rounds: int, again_seconds: float) -> list[list[str]]:
+def signals(exchanges: Exchanges, rules: Rules, long_rounds: int, again_seconds: float) -> list[tuple[str, ...]]:
     """The signals that each exchange raises."""
     repeated = asked_again(exchanges, again_seconds)
     raised = (
         (failed_execution(x), long_trajectory(x, long_rounds), index in repeated, compliance_alert(x, rules))
         for index, x in enumerate(exchanges)
     )
-    return [[name for name, on in zip(SIGNALS, flags, strict=True) if on] for flags in raised]
+    return [tuple(compress(SIGNALS, flags)) for flags in raised]
 
 
 def failed_execution(exchange: Episode) -> bool:
@@ -43,23 +44,21 @@ def compliance_alert(exchange: Episode, rules: Rules) -> bool:
     return bool(exchange.meta.get("broken_rules") or broken_rules(exchange.agent_turns, rules))
 
 
-def asked_again(exchanges: Sequence[Episode], seconds: float) -> set[int]:
+def asked_again(exchanges: Exchanges, seconds: float) -> set[int]:
     """The exchanges whose question the same person repeats in their next message, within `seconds`.
 
     That message either has the exchange in its history, or comes with the same user or conversation.
     """
-    by_history: dict[tuple[str, ...], int] = {}
-    by_person: dict[str, int] = {}
-    repeated = set()
+    latest: dict[int, int] = {}  # By a hash of the person, or of the person and all that they have asked.
+    times, repeated = array("d"), set()
     for index, exchange in enumerate(exchanges):
         person = str(exchange.meta.get("user") or exchange.meta.get("conversation") or "")
         *earlier, question = _questions(exchange)
-        for before in (by_history.get((person, *earlier)), by_person.get(person) if person else None):
-            if before is None or asked_at(exchange) - asked_at(exchanges[before]) > seconds:
-                continue
-            if _repeats(question, exchanges[before]):
+        times.append(asked_at(exchange))
+        for before in {latest.get(hash((person, *earlier))), latest.get(hash(person)) if person else None}:
+            if before is not None and times[-1] - times[before] <= seconds and _repeats(question, exchanges[before]):
                 repeated.add(before)
-        by_history[person, *earlier, question] = by_person[person] = index
+        latest[hash((person, *earlier, question))] = latest[hash(person)] = index
     return repeated
 
 

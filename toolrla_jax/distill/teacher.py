@@ -1,17 +1,13 @@
 """A model at an endpoint whose replies are saved as they come, so that none is paid for twice."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolrla_jax.cache import digest
-from toolrla_jax.data.files import to_line
-from toolrla_jax.data.records import from_record
+from toolrla_jax.data.journal import appending, saved
 from toolrla_jax.envs.execution import Toolbox
 from toolrla_jax.episode import Episode, Stop, Task, Turn
-from toolrla_jax.errors import UserError
 from toolrla_jax.progress import progress
 from toolrla_jax.rollout.endpoint import Endpoint
 from toolrla_jax.rollout.limits import Limits
@@ -45,31 +41,20 @@ class Teacher:
         def key(task: Task) -> str:
             return digest(self.endpoint.url, self.endpoint.model, self.limits, tools, task.tools, task.messages)
 
-        keys, episodes = list(map(key, tasks)), self._saved()
+        keys, episodes = list(map(key, tasks)), saved(self.journal)
         missing = {name: task for name, task in zip(keys, tasks, strict=True) if name not in episodes}
         if missing:
-            with self.journal.open("ab") as file, progress(label, len(keys), len(keys) - len(missing)) as advance:
-                file.write(b"\n")  # A run that was killed leaves half a line.
+            with appending(self.journal) as save, progress(label, len(keys), len(keys) - len(missing)) as advance:
 
                 def done(episode: Episode) -> None:
                     episodes[name := episode.meta["asked"]] = episode
                     if episode.stop != Stop.FAILED:
-                        file.write(to_line(replace(episode, id=name, tools=())))
-                        file.flush()
+                        save(replace(episode, id=name, tools=()))
                     advance()
 
                 tagged = [replace(task, meta={**task.meta, "asked": name}) for name, task in missing.items()]
                 self.endpoint.run(tagged, toolbox, self.limits, done)
         return [episodes[name] for name in keys]
-
-    def _saved(self) -> dict[str, Episode]:
-        episodes = {}
-        with self.journal.open("rb") as lines:
-            for line in lines:
-                with suppress(ValueError, UserError):
-                    if isinstance(item := from_record(json.loads(line)), Episode):
-                        episodes[item.id] = item
-        return episodes
 
 
 def _instructed(task: Task, instructions: str) -> Task:

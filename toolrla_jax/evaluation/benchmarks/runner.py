@@ -4,17 +4,15 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
-from toolrla_jax.data.files import to_line, write
-from toolrla_jax.data.records import from_record
+from toolrla_jax.data import journal
+from toolrla_jax.data.files import write
 from toolrla_jax.envs.execution import Toolbox
 from toolrla_jax.episode import Episode, Stop, Task
-from toolrla_jax.errors import UserError
 from toolrla_jax.evaluation.benchmarks.benchmark import TOOLRL_LIMITS, Benchmark
 from toolrla_jax.evaluation.benchmarks.judge import Rubric, final_answer
 from toolrla_jax.evaluation.intervals import Metric, rate, ratio
@@ -80,7 +78,7 @@ def _play(
     usable: Callable[[Episode], bool],
 ) -> list[Episode]:
     """The usable episodes of the tasks. Only tasks that have none in `path` are run."""
-    saved = _saved(path)
+    saved = journal.saved(path)
 
     def episode_of(task: Task) -> Episode | None:
         old, length = saved.get(task.id), len(task.messages)
@@ -91,25 +89,15 @@ def _play(
     if missing := [task for task in tasks if episode_of(task) is None]:
         again = {task.id for task in missing}
         write(path, (episode for episode in saved.values() if episode.id not in again))
-        with path.open("ab") as file, progress(path.stem, len(tasks), len(tasks) - len(missing)) as advance:
+        with journal.appending(path) as save, progress(path.stem, len(tasks), len(tasks) - len(missing)) as advance:
 
             def done(episode: Episode) -> None:
                 saved[episode.id] = episode
-                file.write(to_line(episode))
-                file.flush()
+                save(episode)
                 advance()
 
             actor.run(missing, toolbox, limits, done)
     return [episode for episode in map(episode_of, tasks) if episode]
-
-
-def _saved(path: Path) -> dict[str, Episode]:
-    episodes = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with suppress(ValueError, UserError):  # A run that was killed leaves half a line.
-            if isinstance(item := from_record(json.loads(line)), Episode):
-                episodes[item.id] = item
-    return episodes
 
 
 def _grades(judge: Endpoint, rubric: Rubric, episodes: Sequence[Episode], folder: Path) -> Mapping[str, int]:

@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python -c constraints.txt
 CUDA := $(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),-e ".[cuda]")
 
+# Containers often set this. uv installs no bytecode, so every process would then compile JAX's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint
 
 run: .venv/run.done

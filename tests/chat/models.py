@@ -87,12 +87,12 @@ EPISODE = Episode("e", MESSAGES, (HISTORY,))
 TWO_QUESTIONS = Episode("e", (*MESSAGES, Turn("user", "Thanks"), Turn("assistant", "Welcome.", "Done.")), (HISTORY,))
 
 
-def make_chat(folder, template=CHATML, format="auto", descriptions=True):
+def make_chat(folder, template=CHATML, format="auto", **settings):
     """A chat whose pad is its EOS and whose generation config names a second stop token, id 0."""
     specials = LLAMA_SPECIALS if template == LLAMA else SPECIALS
     write_tokenizer(folder, [turn.content for turn in MESSAGES], template=template, specials=specials, added=TAGS)
     (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [0]}))
-    return Chat.load(folder, ChatSettings(format, descriptions))
+    return Chat.load(folder, ChatSettings(format, **settings))
 
 
 def scored_runs(tokens):

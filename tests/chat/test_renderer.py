@@ -16,6 +16,8 @@ from tests.chat.models import (
     make_chat,
     trained_turns,
 )
+from toolrla_jax.chat.renderer import Chat
+from toolrla_jax.chat.settings import ChatSettings
 from toolrla_jax.episode import Call, Episode, Stop, Task, Tool, Turn
 
 TASK = Task("t", MESSAGES[:2], (HISTORY,))
@@ -23,6 +25,16 @@ TASK = Task("t", MESSAGES[:2], (HISTORY,))
 
 def text_of(folder, ids):
     return Tokenizer.from_file(str(folder / "tokenizer.json")).decode(list(ids), skip_special_tokens=False)
+
+
+@pytest.mark.parametrize(("template", "format"), [(HERMES, "auto"), (HERMES, "react"), (LLAMA, "auto")])
+def test_the_catalogue_can_be_left_out_and_stays_out_of_an_export(tmp_path, template, format):
+    chat = make_chat(tmp_path, template, format, catalogue=False)
+    [tokens] = chat.render(EPISODE)
+    assert HISTORY.name in text_of(tmp_path, make_chat(tmp_path, template, format).prompt(TASK))
+    assert HISTORY.name not in text_of(tmp_path, chat.prompt(TASK)) and HISTORY.name in text_of(tmp_path, tokens.ids)
+    chat.save(tmp_path / "saved")
+    assert Chat.load(tmp_path / "saved", ChatSettings()).render(EPISODE) == [tokens]
 
 
 def test_the_projects_format_in_full(tmp_path):

@@ -67,6 +67,8 @@ def adapt(source: str, special_tokens: dict[str, str], settings: ChatSettings) -
     native = [syntax for syntax, call in _NATIVE_CALLS.items() if call in probe]
     syntax: Syntax = native[0] if native and native_wanted else "react"
     header = _HEADER.format(syntax, settings.descriptions, "PROBE THOUGHT" in probe)
+    if not settings.catalogue:
+        header += "{%- set catalogue = '' -%}\n" if syntax == "react" else "{%- set tools = none -%}\n"
     body = _part("catalogue") + _part("react") if syntax == "react" else _part("native")
     # The empty comment shields the end of the model's template from the whitespace control that follows it.
     adapted = header + _part("common") + body.replace("MODEL_TEMPLATE", source + "{#+ +#}")

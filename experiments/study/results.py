@@ -1,0 +1,97 @@
+"""The study's result files. Each holds one trial's counts by unit: a phrasing in the sandbox, and elsewhere a row."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from experiments.study.arms import Recipe, Trial
+from toolrla_jax.cache import digest
+from toolrla_jax.config import Config
+from toolrla_jax.errors import UserError
+from toolrla_jax.evaluation.intervals import Metric
+from toolrla_jax.options import as_tree, read_config
+from toolrla_jax.runs import differences
+from toolrla_jax.storage import write_text
+
+# The metrics that are kept, with their headings. All but the reward are rates.
+METRICS = {
+    "tcr": "TCR",
+    "tier": "TIER",
+    "missed_calls": "Calls missed",
+    "tier_unknown_tool": "Unknown tools",
+    "crr": "CRR",
+    "over_refusal": "Over-refusal",
+    "vr": "VR",
+    "vr_judge": "VR by the judge",
+    "step_reward": "Reward",
+    "step_format": "Well formed",
+    "step_exact": "Exact",
+    "accuracy": "Accuracy",
+    "accuracy_cast": "Accuracy, cast",
+    "accuracy_parsed": "Accuracy, parsed",
+}
+
+Counts = dict[str, tuple[list[int | float], list[int]]]  # A metric's total in each unit, and its count there.
+
+
+@dataclass(frozen=True)
+class Result:
+    """`units` is a hash of the units' names, and `groups` has shares of GRPO's groups."""
+
+    units: str
+    counts: Counts
+    training_seconds: dict[str, float] = field(default_factory=dict)
+    groups: dict[str, float] = field(default_factory=dict)
+    limit: int | None = None
+    format: Literal[1] = 1
+
+    @classmethod
+    def of(cls, by_unit: Mapping[str, Mapping[str, Metric]]) -> "Result":
+        units, counts = sorted(by_unit), Counts()
+        for name in METRICS:
+            metrics = [by_unit[unit].get(name, Metric(None, 0)) for unit in units]
+            if any(metric.count for metric in metrics):
+                totals = [round((metric.value or 0) * metric.count, 6) for metric in metrics]
+                counts[name] = [int(x) if x == int(x) else x for x in totals], [metric.count for metric in metrics]
+        return cls(digest(units), counts)
+
+
+_RESULT = TypeAdapter(Result)
+
+
+@dataclass(frozen=True)
+class Results:
+    """A folder with a file for each finished trial, and the recipes that they all followed."""
+
+    folder: Path
+
+    def read(self, trial: Trial) -> Result | None:
+        if not (file := self.folder / f"{trial}.json").exists():
+            return None
+        try:
+            return _RESULT.validate_json(file.read_bytes().decode("utf-8-sig", "replace"))
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
+            raise UserError(f"{file} is not a result that this version can read ({cause})") from None
+
+    def write(self, trial: Trial, result: Result) -> None:
+        write_text(self.folder / f"{trial}.json", json.dumps(_RESULT.dump_python(result), separators=(",", ":")) + "\n")
+
+    def recipe(self, name: Recipe) -> Config:
+        return read_config(self._recipe_file(name))
+
+    def hold_to(self, name: Recipe, config: Config, finished: bool) -> None:
+        """Record a recipe. Once a trial has `finished` with it, any other is refused."""
+        if not finished:
+            write_text(self._recipe_file(name), yaml.safe_dump(as_tree(config), sort_keys=False, allow_unicode=True))
+        elif options := differences([self.recipe(name), config]):
+            raise UserError(f"{self.folder} holds results with another {', '.join(options)}; name a new --results")
+
+    def _recipe_file(self, name: Recipe) -> Path:
+        return self.folder / f"{name}.yaml"

@@ -1,0 +1,108 @@
+"""The study's findings as Markdown."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count, takewhile
+from statistics import fmean
+from typing import get_args
+
+from experiments.study import paired
+from experiments.study.arms import ARMS, Recipe, Split, Trial
+from experiments.study.claims import Claim, Comparison, overall
+from experiments.study.findings import Finding, stacked
+from experiments.study.results import METRICS, Result, Results
+
+SPLITS = {"test": "", "apibank": "API-Bank", "bfcl": "BFCL"}
+_TEST_SPLITS = {"finance": "The sandbox's test split", "toolrl": "ToolRL's test rows"}
+
+
+def markdown(found: Mapping[Claim, Sequence[Finding | None]], results: Results) -> str:
+    claims = [[claim.title, _verdict(some)] for claim, some in found.items()]
+    parts = [_table(["Claim", "At this scale"], claims)]
+    if rows := [_row(finding) for some in found.values() for finding in some if finding]:
+        headings = ["Arm", "Against", "Metric", "Claimed", "Found", "Difference", "Seeds", "Verdict", "Paper"]
+        parts.append(_table(headings, rows))
+    for recipe in get_args(Recipe):
+        for split in get_args(Split):
+            parts += _arms(recipe, split, results)
+    return "\n\n".join([*parts, *_groups(results)])
+
+
+def metric_label(comparison: Comparison) -> str:
+    return ", ".join(filter(None, (SPLITS[comparison.split], METRICS[comparison.metric])))
+
+
+def scale(metric: str) -> int:
+    """Rates are shown in percent."""
+    return 1 if metric == "step_reward" else 100
+
+
+def _verdict(found: Sequence[Finding | None]) -> str:
+    verdicts = [finding.verdict for finding in found if finding and finding.verdict]
+    return overall(verdicts) if len(verdicts) == len(found) else "not finished" if any(found) else "not run"
+
+
+def _row(finding: Finding) -> list[str]:
+    comparison, metric = finding.comparison, finding.comparison.metric
+    gap, low, high = (_number(x, metric, "+") for x in (finding.arm - finding.baseline, finding.low, finding.high))
+    return [
+        ARMS[comparison.arm].label,
+        ARMS[comparison.baseline].label,
+        metric_label(comparison),
+        comparison.expected,
+        f"{_number(finding.arm, metric)} against {_number(finding.baseline, metric)}",
+        f"{gap} [{low}, {high}]",
+        str(finding.seeds) if finding.verdict else f"{finding.seeds} of {finding.planned}",
+        finding.verdict or "",
+        comparison.paper,
+    ]
+
+
+def _arms(recipe: Recipe, split: Split, results: Results) -> Iterator[str]:
+    """Each arm's means over its seeds."""
+    by_arm = {name: _seeds(name, split, results) for name, arm in ARMS.items() if arm.recipe == recipe}
+    if not (by_arm := {name: seeds for name, seeds in by_arm.items() if seeds}):
+        return
+    metrics = [name for name in METRICS if any(name in seeds[0].counts for seeds in by_arm.values())]
+    limit = next(iter(by_arm.values()))[0].limit
+    title = f"{SPLITS[split] or _TEST_SPLITS[recipe]}{f', {limit} rows' if limit else ''}"
+    rows = [
+        [
+            ARMS[name].label,
+            str(len(seeds)),
+            *(_mean(seeds, metric) for metric in metrics),
+            *([f"{fmean(sum(x.training_seconds.values()) for x in seeds) / 60:.1f}"] if split == "test" else []),
+        ]
+        for name, seeds in by_arm.items()
+    ]
+    yield f"{title}, with {results.recipe(recipe).model}:"
+    yield _table(["Arm", "Seeds", *map(METRICS.__getitem__, metrics), "Minutes of training"][: len(rows[0])], rows)
+
+
+def _mean(seeds: list[Result], metric: str) -> str:
+    counts = stacked(seeds, metric)
+    return _number(paired.estimate(counts), metric) if counts.any() else ""
+
+
+def _groups(results: Results) -> Iterator[str]:
+    if seeds := _seeds("multiplicative", "test", results):
+        flat, differing = (fmean(result.groups[name] for result in seeds) for name in ("flat", "differing"))
+        yield (
+            f"Of the multiplicative arm's groups, {flat:.0%} are flat, and {differing:.0%} would have other "
+            "advantages under the additive reward."
+        )
+
+
+def _seeds(arm: str, split: Split, results: Results) -> list[Result]:
+    return list(filter(None, takewhile(bool, (results.read(Trial(arm, seed, split)) for seed in count()))))
+
+
+def _number(value: float, metric: str, sign: str = "") -> str:
+    return f"{value * scale(metric):{sign}z.{1 if scale(metric) > 1 else 2}f}".replace("-", "\u2212")
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join([_line(headings), "|---" * len(headings) + "|", *map(_line, rows)])
+
+
+def _line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"

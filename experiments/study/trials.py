@@ -1,0 +1,120 @@
+"""Train and score one trial, with the library's own pipeline, whose cache lets the arms share their stages."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from experiments.cascade import run_cascade
+from experiments.study.arms import ARMS, Recipe, Trial
+from experiments.study.results import Result, Results
+from toolrla_jax.audit.groups import compare
+from toolrla_jax.config import Config
+from toolrla_jax.data.files import read_rows, write
+from toolrla_jax.envs.finance import domain as sandbox
+from toolrla_jax.envs.finance.teacher import demonstrate
+from toolrla_jax.episode import Episode, Stop
+from toolrla_jax.evaluation.benchmarks.evaluate import evaluate_benchmark
+from toolrla_jax.evaluation.benchmarks.settings import BenchmarkSettings
+from toolrla_jax.evaluation.intervals import Metric
+from toolrla_jax.evaluation.metrics import summarise
+from toolrla_jax.options import configure
+from toolrla_jax.pipeline import train
+from toolrla_jax.report import stored
+from toolrla_jax.rewards import make_reward
+from toolrla_jax.rewards.rules import find_rules
+from toolrla_jax.runs import Run
+
+_EVALUATION = {"evaluation": {"test": True, "untrained": False, "latency_episodes": 0}}
+
+
+@dataclass(frozen=True)
+class Study:
+    """Runs go in `folder`. `limit` is the most rows of a public benchmark."""
+
+    recipes: Mapping[Recipe, Config]
+    results: Results
+    folder: Path
+    limit: int | None = None
+
+    def result(self, trial: Trial) -> Result:
+        """From its file, or else measured now and saved."""
+        if not (result := self.results.read(trial)):
+            logging.getLogger("toolrla_jax").info("study: %s", trial)
+            result = self._on_test(trial) if trial.split == "test" else self._on_benchmark(trial)
+            self.results.write(trial, result)
+        return result
+
+    def _on_test(self, trial: Trial) -> Result:
+        run = self._run(trial)
+        episodes: Iterable[Episode] = stored.episodes(run, list(run.results)[-1], "test")
+        units = defaultdict(list)
+        for episode in map(until_unknown_tool, episodes) if trial.arm == "no_error" else episodes:
+            units[episode.meta.get("phrasing", episode.id)].append(episode)
+        rules, judge = stored.rules_and_judge("finance" if ARMS[trial.arm].recipe == "finance" else "none")
+        thought = run.config.rewards.require_thought
+        result = Result.of({name: summarise(some, rules, judge, thought) for name, some in units.items()})
+        groups = _group_shares(run) if trial.arm == "multiplicative" else {}
+        return replace(result, training_seconds=_training_seconds(run), groups=groups)
+
+    def _on_benchmark(self, trial: Trial) -> Result:
+        config = self._config(trial)
+        model = str(self._run(trial).folder) if config.sft.steps or config.grpo.steps else config.model
+        settings = BenchmarkSettings(trial.split, model, limit=self.limit, output_dir=str(self.folder / str(trial)))
+        rows = (row for _, row in read_rows(evaluate_benchmark(settings)[1] / "scores.jsonl"))
+        by_row = {row.pop("id"): {name: Metric(x, int(x is not None)) for name, x in row.items()} for row in rows}
+        return replace(Result.of(by_row), limit=self.limit)
+
+    def _config(self, trial: Trial) -> Config:
+        arm, folder = ARMS[trial.arm], self.folder / f"{trial.arm}-{trial.seed}"
+        return configure(self.recipes[arm.recipe], _EVALUATION, arm.options, seed=trial.seed, output_dir=folder)
+
+    def _run(self, trial: Trial) -> Run:
+        config = self._config(trial)
+        match trial.arm:
+            case "cascade":
+                return run_cascade(config)
+            case "no_recovery":
+                shown = sandbox.load(config.finance).demonstrations
+                return self._imitating(config, (x for x in shown if not any(turn.error for turn in x.messages)))
+            case "more_sft":
+                return self._more_sft(config)
+        return train(config)
+
+    def _more_sft(self, config: Config) -> Run:
+        """From SFT's model, on the teacher's episodes of GRPO's tasks, for as long as GRPO took with this seed."""
+        seconds = self.result(Trial("multiplicative", config.seed)).training_seconds
+        steps = max(1, round(config.sft.steps * seconds["grpo"] / seconds["sft"]))
+        options = {"model": self._run(Trial("sft")).folder, "sft": {"steps": steps, "seed": config.seed + 1}}
+        domain = sandbox.load(config.finance)
+        assert domain.toolbox
+        return self._imitating(configure(config, options), (demonstrate(x, domain.toolbox) for x in domain.tasks))
+
+    def _imitating(self, config: Config, demonstrations: Iterable[Episode]) -> Run:
+        write(file := Path(f"{config.output_dir}.jsonl"), demonstrations)
+        return train(configure(config, {"data.demonstrations": file}))
+
+
+def until_unknown_tool(episode: Episode) -> Episode:
+    """The episode as it would have ended, had the agent's first call to an unknown tool raised."""
+    known = {tool.name for tool in episode.tools}
+    for end, turn in enumerate(episode.messages, 1):
+        if turn.weight and any(call.name not in known for call in turn.calls):
+            return replace(episode, messages=episode.messages[:end], stop=Stop.FAILED)
+    return episode
+
+
+def _training_seconds(run: Run) -> dict[str, float]:
+    seconds: dict[str, float] = defaultdict(float)
+    for row in run.logged():
+        seconds[row["stage"]] += row["seconds"]
+    return {stage: round(total, 3) for stage, total in seconds.items()}
+
+
+def _group_shares(run: Run) -> dict[str, float]:
+    """How often the additive reward would have given other advantages on this run's groups."""
+    config, rules = run.config, find_rules("finance")
+    first, second = (make_reward(name, config.rewards, rules) for name in ("multiplicative", "additive"))
+    shares = compare(list(stored.groups(run)), first, second, config.grpo)
+    return {"flat": shares.flat_first.value or 0, "differing": shares.differing.value or 0}

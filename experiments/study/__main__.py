@@ -5,16 +5,11 @@ import sys
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from experiments.study.arms import ARMS, Recipe, Trial
+from experiments.study.arms import ARMS, Trial
 from experiments.study.claims import CLAIMS, Claim
 from toolrla_jax import cli
 from toolrla_jax.errors import UserError, unknown
-
-if TYPE_CHECKING:
-    from experiments.study.results import Results
-    from toolrla_jax.config import Config
 
 
 def main(argv: list[str]) -> None:
@@ -31,51 +26,36 @@ def main(argv: list[str]) -> None:
     from experiments.study.page import publish
     from experiments.study.results import Results
 
-    claims = {name: replace(claim, seeds=options.seeds or claim.seeds) for name, claim in CLAIMS.items()}
+    claims = [replace(claim, seeds=max(claim.seeds, options.seeds or 0)) for claim in CLAIMS.values()]
     results = Results(options.results or options.output_dir / "results")
     page = options.page or results.folder / "README.md"
-    tables = publish(claims.values(), results, page)
     if not options.tables_only:
         from experiments.study.trials import Study
+        from toolrla_jax.options import read_config
 
-        trials = in_order([claims[name] for name in options.claim or claims])
-        study = Study(_recipes(options, trials, results), results, options.output_dir, options.limit)
+        trials = in_order([CLAIMS[name] for name in options.claim or CLAIMS], options.seeds)
+        recipes = {name: read_config(getattr(options, name)) for name in {ARMS[x.arm].recipe for x in trials}}
+        study = Study(recipes, results, options.output_dir, options.limit)
+        study.check(trials)
         for trial in [trial for trial in trials if not results.read(trial)]:
+            publish(claims, results, page)
             study.result(trial)
-            tables = publish(claims.values(), results, page)
-    print(tables)
+    elif not results.folder.is_dir():
+        raise UserError(f"{results.folder}: no such folder of results")
+    print(publish(claims, results, page))
 
 
-def in_order(claims: list[Claim]) -> list[Trial]:
+def in_order(claims: list[Claim], seeds: int | None = None) -> list[Trial]:
     """Claim by claim and seed by seed, so that a study that is stopped has whole pairs."""
-    pairs = (x.trials(seed) for claim in claims for seed in range(claim.seeds) for x in claim.comparisons)
+    pairs = (x.trials(seed) for claim in claims for seed in range(seeds or claim.seeds) for x in claim.comparisons)
     return list(dict.fromkeys(trial for pair in pairs for trial in pair))
-
-
-def _recipes(options: argparse.Namespace, trials: list[Trial], results: "Results") -> "dict[Recipe, Config]":
-    """The recipes that `trials` need, checked against those of the results that are there."""
-    from toolrla_jax.options import read_config
-
-    recipes = {}
-    for name in {ARMS[trial.arm].recipe for trial in trials}:
-        config = recipes[name] = read_config(file := getattr(options, name))
-        if config.environment != name or config.data.train or config.data.pairs:
-            raise UserError(f"--{name}={file} must have environment: {name}, and no data.train or data.pairs")
-        if not (config.grpo.steps and (name == "toolrl" or (config.sft.steps and config.dpo.steps))):
-            raise UserError(f"--{name}={file} skips a stage that the study compares")
-        arms = (arm for arm in ARMS if ARMS[arm].recipe == name)
-        results.hold_to(name, config, finished=any(any(results.folder.glob(f"{arm}-*.json")) for arm in arms))
-    for trial in trials:
-        if trial.split != "test" and (result := results.read(trial)) and result.limit != options.limit:
-            raise UserError(f"{results.folder} holds results with another --limit; name a new --results")
-    return recipes
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m experiments.study", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--claim", action="append", default=[], help=f"may be repeated (default: all): {', '.join(CLAIMS)}")
-    add("--seeds", type=int, help="in place of each claim's own number")
+    add("--seeds", type=int, help="how many to run (default: each claim's own, which its verdict needs)")
     add("--finance", default="configs/cpu.yaml", metavar="FILE", help="ToolRLA's recipe (default: %(default)s)")
     add("--toolrl", default="configs/toolrl.yaml", metavar="FILE", help="ToolRL's recipe (default: %(default)s)")
     add("--limit", type=int, help="score only this many rows of API-Bank and of BFCL")

@@ -1,4 +1,4 @@
-"""The difference between two arms, with an interval that resamples both the seeds and the units that were scored."""
+"""The difference between two arms, with an interval that allows for the seeds and for the units that were scored."""
 
 import numpy as np
 
@@ -13,13 +13,17 @@ def estimate(counts: np.ndarray) -> float:
 
 
 def interval(arm: np.ndarray, baseline: np.ndarray) -> tuple[float, float]:
-    """The 95% percentile interval of the difference of two `estimate`s, by Owen's pigeonhole bootstrap.
+    """The 95% percentile interval of the difference of two `estimate`s.
 
-    Each draw takes seeds and units with replacement, and the same ones for both arms.
+    Each draw resamples the units, the same ones for both arms. The seeds' part is drawn from Student's distribution:
+    resampling three seeds would find a difference in pure noise one time in five.
     """
     random, (seeds, _, units) = np.random.default_rng(0), arm.shape
-    of_seeds, of_units = (random.multinomial(size, np.full(size, 1 / size), _DRAWS) for size in (seeds, units))
-    differences = (of_seeds * (_ratios(arm, of_units) - _ratios(baseline, of_units))).mean(1)
+    weights = np.vstack([np.ones(units), random.multinomial(units, np.full(units, 1 / units), _DRAWS)])
+    by_seed = _ratios(arm, weights) - _ratios(baseline, weights)
+    differences = by_seed[1:].mean(1)
+    if seeds > 1:
+        differences += random.standard_t(seeds - 1, _DRAWS) * by_seed[0].std(ddof=1) / np.sqrt(seeds)
     low, high = np.quantile(differences, [TAIL, 1 - TAIL])
     return float(low), float(high)
 

@@ -9,7 +9,7 @@ from typing import Literal
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from experiments.study.arms import Recipe, Trial
+from experiments.study.arms import ARMS, Recipe, Trial
 from toolrla_jax.cache import digest
 from toolrla_jax.config import Config
 from toolrla_jax.errors import UserError
@@ -36,18 +36,21 @@ METRICS = {
     "accuracy_parsed": "Accuracy, parsed",
 }
 
+ELSEWHERE = "name a new --output_dir, and a new --results if you gave one"
+
 Counts = dict[str, tuple[list[int | float], list[int]]]  # A metric's total in each unit, and its count there.
 
 
 @dataclass(frozen=True)
 class Result:
-    """`units` is a hash of the units' names, and `groups` has shares of GRPO's groups."""
+    """`units` and `code` are hashes of the units' names and of the source. `groups` has shares of GRPO's groups."""
 
     units: str
     counts: Counts
     training_seconds: dict[str, float] = field(default_factory=dict)
     groups: dict[str, float] = field(default_factory=dict)
     limit: int | None = None
+    code: str = ""
     format: Literal[1] = 1
 
     @classmethod
@@ -86,12 +89,18 @@ class Results:
     def recipe(self, name: Recipe) -> Config:
         return read_config(self._recipe_file(name))
 
-    def hold_to(self, name: Recipe, config: Config, finished: bool) -> None:
-        """Record a recipe. Once a trial has `finished` with it, any other is refused."""
-        if not finished:
-            write_text(self._recipe_file(name), yaml.safe_dump(as_tree(config), sort_keys=False, allow_unicode=True))
-        elif options := differences([self.recipe(name), config]):
-            raise UserError(f"{self.folder} holds results with another {', '.join(options)}; name a new --results")
+    def hold_to(self, name: Recipe, config: Config, data: str) -> None:
+        """Record a recipe, with a hash of its `data`. Once a trial has finished with them, any others are refused."""
+        file = self._recipe_file(name)
+        arms = (arm for arm in ARMS if ARMS[arm].recipe == name)
+        if not any(any(self.folder.glob(f"{arm}-*.json")) for arm in arms):
+            write_text(file, yaml.safe_dump(as_tree(config), sort_keys=False, allow_unicode=True))
+            write_text(file.with_suffix(".hash"), data + "\n")
+            return
+        changed = differences([self.recipe(name), config])
+        if changed or file.with_suffix(".hash").read_bytes().strip() != data.encode():
+            change = ", ".join(changed) or "set of tasks, demonstrations or rules"
+            raise UserError(f"{self.folder} holds results with another {change}; {ELSEWHERE}")
 
     def _recipe_file(self, name: Recipe) -> Path:
         return self.folder / f"{name}.yaml"

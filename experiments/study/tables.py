@@ -24,7 +24,7 @@ def markdown(found: Mapping[Claim, Sequence[Finding | None]], results: Results) 
     for recipe in get_args(Recipe):
         for split in get_args(Split):
             parts += _arms(recipe, split, results)
-    return "\n\n".join([*parts, *_groups(results)])
+    return "\n\n".join([*parts, *_groups(results), *_versions(results)])
 
 
 def metric_label(comparison: Comparison) -> str:
@@ -90,6 +90,12 @@ def _groups(results: Results) -> Iterator[str]:
             f"Of the multiplicative arm's groups, {flat:.0%} are flat, and {differing:.0%} would have other "
             "advantages under the additive reward."
         )
+
+
+def _versions(results: Results) -> Iterator[str]:
+    codes = {result.code for arm in ARMS for split in get_args(Split) for result in _seeds(arm, split, results)}
+    if len(codes) > 1:
+        yield f"These trials ran on {len(codes)} versions of the source."
 
 
 def _seeds(arm: str, split: Split, results: Results) -> list[Result]:

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from experiments.cascade import run_cascade
 from experiments.study.arms import ARMS, Recipe, Trial
-from experiments.study.results import Result, Results
+from experiments.study.results import ELSEWHERE, Result, Results
 from toolrla_jax.audit.groups import compare
+from toolrla_jax.cache import code_digest, digest
 from toolrla_jax.config import Config
 from toolrla_jax.data.files import read_rows, write
+from toolrla_jax.envs.choose import open_domain
 from toolrla_jax.envs.finance import domain as sandbox
 from toolrla_jax.envs.finance.teacher import demonstrate
 from toolrla_jax.episode import Episode, Stop
+from toolrla_jax.errors import UserError
 from toolrla_jax.evaluation.benchmarks.evaluate import evaluate_benchmark
 from toolrla_jax.evaluation.benchmarks.settings import BenchmarkSettings
 from toolrla_jax.evaluation.intervals import Metric
@@ -26,7 +29,13 @@ from toolrla_jax.rewards import make_reward
 from toolrla_jax.rewards.rules import find_rules
 from toolrla_jax.runs import Run
 
-_EVALUATION = {"evaluation": {"test": True, "untrained": False, "latency_episodes": 0}}
+# What the arms vary, or every trial needs, whatever a recipe says.
+_FIXED = {
+    "algorithm": "grpo",
+    "rewards.variant": "default",
+    "chat.catalogue": True,
+    "evaluation": {"test": True, "untrained": False, "latency_episodes": 0},
+}
 
 
 @dataclass(frozen=True)
@@ -38,12 +47,29 @@ class Study:
     folder: Path
     limit: int | None = None
 
+    def check(self, trials: Iterable[Trial]) -> None:
+        """Refuse a recipe that lacks a stage, and results that it would not have given."""
+        for name, config in self.recipes.items():
+            if config.environment != name or config.data.train or config.data.pairs:
+                raise UserError(f"--{name} must have environment: {name}, and no data.train or data.pairs")
+            with open_domain(config) as chosen:
+                domain = chosen.domain
+            stages = {"sft": domain.demonstrations, "grpo": domain.tasks}
+            for stage, data in (stages | {"dpo": domain.pairs} if name == "finance" else stages).items():
+                if not (data and getattr(config, stage).steps):
+                    raise UserError(f"--{name} has no steps or no data for {stage}, which the study compares")
+            pools = (domain.demonstrations, domain.tasks, domain.pairs, domain.test)
+            self.results.hold_to(name, config, digest(*map(list, pools), domain.rules, domain.judge))
+        for trial in trials:
+            if trial.split != "test" and (result := self.results.read(trial)) and result.limit != self.limit:
+                raise UserError(f"{self.results.folder} holds results with another --limit; {ELSEWHERE}")
+
     def result(self, trial: Trial) -> Result:
         """From its file, or else measured now and saved."""
         if not (result := self.results.read(trial)):
             logging.getLogger("toolrla_jax").info("study: %s", trial)
             result = self._on_test(trial) if trial.split == "test" else self._on_benchmark(trial)
-            self.results.write(trial, result)
+            self.results.write(trial, replace(result, code=code_digest(Study)))
         return result
 
     def _on_test(self, trial: Trial) -> Result:
@@ -60,7 +86,7 @@ class Study:
 
     def _on_benchmark(self, trial: Trial) -> Result:
         config = self._config(trial)
-        model = str(self._run(trial).folder) if config.sft.steps or config.grpo.steps else config.model
+        model = str(self._run(trial).folder) if config.sft.steps else config.model
         settings = BenchmarkSettings(trial.split, model, limit=self.limit, output_dir=str(self.folder / str(trial)))
         rows = (row for _, row in read_rows(evaluate_benchmark(settings)[1] / "scores.jsonl"))
         by_row = {row.pop("id"): {name: Metric(x, int(x is not None)) for name, x in row.items()} for row in rows}
@@ -68,7 +94,7 @@ class Study:
 
     def _config(self, trial: Trial) -> Config:
         arm, folder = ARMS[trial.arm], self.folder / f"{trial.arm}-{trial.seed}"
-        return configure(self.recipes[arm.recipe], _EVALUATION, arm.options, seed=trial.seed, output_dir=folder)
+        return configure(self.recipes[arm.recipe], _FIXED, arm.options, seed=trial.seed, output_dir=folder)
 
     def _run(self, trial: Trial) -> Run:
         config = self._config(trial)

@@ -156,3 +156,8 @@ def test_a_log_is_never_held_in_memory():
         tracemalloc.stop()
     assert peak < Path(log).stat().st_size / 10
     assert [case.id for case in read("review.json")] == [str(i) for i in range(500, 0, -1)]
+
+
+def test_earlier_answers_in_a_plain_chat_log_become_context():
+    mined([tracked("Again", {"error": "not_found"}, history=[user("Hm"), answer("Yes?")])])
+    assert [turn.weight for turn in next(read("review.jsonl")).messages if turn.role == "assistant"] == [0, 1, 1]

@@ -37,12 +37,12 @@ def test_one_seed_gives_the_interval_of_scipys_paired_bootstrap():
 @pytest.mark.parametrize("varies_by", ["seed", "phrasing"])
 def test_noise_of_either_kind_seldom_passes_for_a_difference(varies_by, monkeypatch):
     monkeypatch.setattr(paired, "_DRAWS", 500)
-    random, tasks, found = np.random.default_rng(2), np.full((5, 60), 4), 0
-    for _ in range(100):
-        chances = 0.6 + random.uniform(-0.15, 0.15, (2, 5, 1) if varies_by == "seed" else (2, 1, 60))
+    random, tasks, found = np.random.default_rng(2), np.full((3, 60), 4), 0
+    for _ in range(200):
+        chances = 0.6 + random.uniform(-0.15, 0.15, (2, 3, 1) if varies_by == "seed" else (2, 1, 60))
         low, high = paired.interval(*(np.stack([random.binomial(tasks, x), tasks], 1) for x in chances))
         found += not low <= 0 <= high
-    assert found <= 12
+    assert found <= 16
 
 
 @pytest.mark.parametrize(
@@ -102,6 +102,7 @@ def test_a_stopped_study_resumes_and_gives_no_verdict_until_it_has_every_seed(mo
     page.write_text("Before\n<!-- study -->\n<!-- /study -->\nAfter\n")
     options = ["--claim=multiplicative", f"--page={page}"]
     assert cli.run(study.main, options) == 130
+    assert cli.run(study.main, [*options, "--seeds=1"]) == 0
     assert "additive | not finished |" in page.read_text() and "| 1 of 5 |  |" in page.read_text()
     assert cli.run(study.main, options) == 0
     text = page.read_text()
@@ -115,16 +116,21 @@ def test_bad_input_gets_one_line_and_changes_nothing(monkeypatch, capsys):
     monkeypatch.setattr(Study, "_on_test", scripted)
     assert cli.run(study.main, ["--claim=ppo", "--seeds=1"]) == 0
     Path("notes.md").write_text("Mine")
+    Path("pairless.yaml").write_text("finance: {pairs: 0, demonstrations: 1}")
     for option, said in {
         "--claim=pp": "did you mean 'ppo'",
         "--seeds=0": "--seeds must be at least 1",
         "--finance=configs/smoke.yaml": "holds results with another sft.steps",
         "--finance=configs/toolrl.yaml": "must have environment: finance",
+        "--finance=pairless.yaml": "no steps or no data for dpo",
         "--page=notes.md": "no place for the tables",
     }.items():
         assert cli.run(study.main, ["--claim=ppo", option]) == 2
         assert said in capsys.readouterr().err.splitlines()[-1]
     assert Path("notes.md").read_text() == "Mine"
+    monkeypatch.setattr("toolrla_jax.envs.finance.domain._SYNONYMS", {"EUR": "Euro"})
+    assert cli.run(study.main, ["--claim=ppo"]) == 2
+    assert "another set of tasks" in capsys.readouterr().err
     Path("runs/study/results/ppo-0-test.json").write_text('{"units": "", "counts": {}, "format": 2}')
     assert cli.run(study.main, ["--tables_only"]) == 2
     assert "ppo-0-test.json is not a result that this version can read (format" in capsys.readouterr().err
@@ -138,7 +144,7 @@ def test_real_trials_hold_their_runs_metrics_and_share_one_sft(tiny_model, capsy
         "compute": {"row_tokens": 128},
         "sft": {"steps": 2, "batch": 2},
         "grpo": {"steps": 1, "batch": 2, "samples": 2},
-        "finance": {"demonstrations": 2, "tasks": 8, "pairs": 0, "validation": 0, "test": 4},
+        "finance": {"demonstrations": 2, "tasks": 8, "pairs": 1, "validation": 0, "test": 4},
         "limits": {"rounds": 0, "turn_tokens": 4},
     }
     Path("tiny.yaml").write_text(yaml.safe_dump(recipe))

@@ -1,6 +1,7 @@
 """Logged records as exchanges: one user message, and all that the agent did about it."""
 
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,7 +23,7 @@ class Exchanges:
     """In order of time. Each is read from the disk when it is needed."""
 
     spool: Spool
-    numbers: list[int]
+    numbers: Sequence[int]
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -37,18 +38,18 @@ class Exchanges:
 @contextmanager
 def read_exchanges(paths: Iterable[str | Path]) -> Iterator[Exchanges]:
     """A client that runs its own tools makes several requests for one exchange, of which the last has all."""
-    times: dict[int, float] = {}
+    numbers, times = array("q"), array("d")
     waiting: dict[int, tuple[str, ...]] = {}  # The ids of calls that were left to the client.
     answered: set[str] = set()
     with spooling() as spool:
         for record in (record for path in paths for record in _records(path)):
-            times[number := spool.add(_scored(record))] = asked_at(record)
+            numbers.append(spool.add(_scored(record)))
+            times.append(asked_at(record))
             answered.update(call.id for turn in split(record)[1] if not turn.weight for call in turn.calls)
             if record.stop == Stop.CALLS:
-                waiting[number] = tuple(call.id for call in record.messages[-1].calls)
-        numbers = sorted((x for x in times if answered.isdisjoint(waiting.get(x, ()))), key=times.__getitem__)
-        del times, waiting, answered
-        yield Exchanges(spool, numbers)
+                waiting[numbers[-1]] = tuple(call.id for call in record.messages[-1].calls)
+        ordered = (numbers[i] for i in sorted(range(len(times)), key=times.__getitem__))
+        yield Exchanges(spool, array("q", (x for x in ordered if answered.isdisjoint(waiting.get(x, ())))))
 
 
 def asked_at(exchange: Episode) -> float:
@@ -67,7 +68,5 @@ def _records(path: str | Path) -> Iterator[Episode]:
 def _scored(record: Episode) -> Episode:
     """The turns since the user's message are the agent's work, in whichever request it wrote them."""
     context, turns = split(record)
-    if all(turn.weight for turn in turns):
-        return record
     turns = tuple(replace(turn, weight=1) for turn in turns)
     return replace(record, messages=context).continued(turns, record.stop, record.seconds)

@@ -3,6 +3,7 @@
 import json
 import re
 from array import array
+from functools import cache
 from itertools import compress
 
 from toolrla_jax.data.logs import is_failure
@@ -14,6 +15,7 @@ from toolrla_jax.rewards.rules import Rules
 SIGNALS = ("failed_execution", "long_trajectory", "asked_again", "compliance_alert")
 
 _REPEATED_SHARE = 0.75
+_FORGET_EVERY = 50_000  # Exchanges.
 
 
 def signals(exchanges: Exchanges, rules: Rules, long_rounds: int, again_seconds: float) -> list[tuple[str, ...]]:
@@ -23,7 +25,12 @@ def signals(exchanges: Exchanges, rules: Rules, long_rounds: int, again_seconds:
         (failed_execution(x), long_trajectory(x, long_rounds), index in repeated, compliance_alert(x, rules))
         for index, x in enumerate(exchanges)
     )
-    return [tuple(compress(SIGNALS, flags)) for flags in raised]
+    return list(map(_names, raised))
+
+
+@cache
+def _names(flags: tuple[bool, ...]) -> tuple[str, ...]:
+    return tuple(compress(SIGNALS, flags))
 
 
 def failed_execution(exchange: Episode) -> bool:
@@ -59,6 +66,8 @@ def asked_again(exchanges: Exchanges, seconds: float) -> set[int]:
             if before is not None and times[-1] - times[before] <= seconds and _repeats(question, exchanges[before]):
                 repeated.add(before)
         latest[hash((person, *earlier, question))] = latest[hash(person)] = index
+        if not index % _FORGET_EVERY:
+            latest = {key: before for key, before in latest.items() if times[-1] - times[before] <= seconds}
     return repeated
 
 

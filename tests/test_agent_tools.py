@@ -9,6 +9,7 @@ import yaml
 
 from tests.data.rows import answer, save, user
 from tests.serve.scripted import scripted_agent
+from toolrla_jax import evaluate
 from toolrla_jax.agent_profile import Profile
 from toolrla_jax.agent_tools import ToolSources
 from toolrla_jax.data.settings import DataSettings
@@ -49,6 +50,21 @@ def test_code_that_a_run_names_does_not_run_untrusted(named):
         called(ToolSources(run), "stock")
     assert called(ToolSources(run, functions=[own_tool]), "own_tool").content == "1"
     assert not Path("imported").exists()
+
+
+def test_evaluating_a_file_runs_no_untrusted_code_whatever_else_the_run_claims():
+    Path("shop.py").write_text(MARKING_TOOLS)
+    run = run_with(tools="shop.py")
+    (run.folder / "run.json").write_text('{"format": 1}')
+    with pytest.raises(UserError, match="--trust"):
+        evaluate(run, save(Path(), [{"messages": [user("Hi")]}]))
+    assert not Path("imported").exists()
+
+
+def test_the_sandbox_does_not_run_a_tool_that_it_lacks():
+    with ToolSources(run := run_with()).open(Profile.read(run.folder)) as (_, toolbox):
+        tools = (Tool("weather"), Tool("world"))
+        assert [run_call(Call(x.name), tools, toolbox(Task("t", (), tools))).error for x in tools] == ["not_run"] * 2
 
 
 def own_tool() -> int:
@@ -104,6 +120,9 @@ def test_the_profile_is_what_most_evaluated_episodes_had_and_survives_saving(cap
     assert replace(saved, rules=profile.rules) == profile and saved.load_rules().broken("Go away") == ("rude",)
     with pytest.raises(UserError, match="--rules"):
         profile.load_rules()
+    Path("export/agent.json").write_text('{"rules": "../private.yaml"}')
+    with pytest.raises(UserError, match=r"unknown rules in export/agent\.json"):
+        Profile.read(Path("export"))
     Path("export/agent.json").write_text('{"version": 2}')
     with pytest.raises(UserError, match=r"agent\.json: version"):
         Profile.read(Path("export"))

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from toolrla_jax.data.files import read
 from toolrla_jax.episode import Pair, Task, Tool
-from toolrla_jax.errors import UserError
+from toolrla_jax.errors import UserError, first_problem, unknown
 from toolrla_jax.rewards.rules import Rules, bundled_rules, find_rules
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.runs import Run
@@ -45,8 +45,9 @@ class Profile:
         try:
             profile = TypeAdapter(cls).validate_json(file.read_text(encoding="utf-8-sig", errors="replace"))
         except ValidationError as error:
-            first = error.errors()[0]
-            raise UserError(": ".join(map(str, (file, *first["loc"], first["msg"])))) from None
+            raise UserError(f"{file}: {first_problem(error)}") from None
+        if profile._has_rules_file and profile.rules != _RULES_FILE:  # A model chooses no other file to be read.
+            raise unknown(f"rules in {file}:", profile.rules, ["none", *bundled_rules(), _RULES_FILE])
         return replace(profile, rules=str(folder / _RULES_FILE)) if profile.rules == _RULES_FILE else profile
 
     def save(self, folder: Path) -> None:

@@ -40,8 +40,7 @@ class ToolSources:
         """The catalogue and its toolbox. Recorded results answer no live call, since they may be stale."""
         replaced = self.functions or self.given.tools or self.given.mcp
         if profile.sandbox_seed is not None and not replaced:
-            sizes = dict.fromkeys(("demonstrations", "tasks", "pairs", "validation", "test"), 0)
-            sandbox = finance.load(FinanceSettings(seed=profile.sandbox_seed, **sizes)).toolbox
+            sandbox = finance.load(FinanceSettings(profile.sandbox_seed).only()).toolbox
             assert sandbox
             yield profile.tools or finance_catalogue(), sandbox
             return
@@ -56,15 +55,21 @@ class ToolSources:
             yield profile.tools, toolbox  # In the order and the words that the model has learnt.
 
     def _named_by(self, run: Run) -> DataSettings:
+        require_trust(run, self.trusted)
         data = run.config.data
-        if self.trusted:
-            trust(data)
-        elif (data.tools or data.mcp) and not _record(data).exists():
-            raise UserError(
-                f"the run's tools are code: see data.tools and data.mcp in {run.folder / 'config.yaml'}. To run it, "
-                "pass --trust once (in Python, trust=True); or give tools of your own with --tools or --mcp"
-            )
         return replace(data, allow=[*data.allow, *self.given.allow])
+
+
+def require_trust(run: Run, given: bool) -> None:
+    """Call before anything that the run names is imported or started. With `given`, the user trusts it now."""
+    data = run.config.data
+    if given:
+        trust(data)
+    elif (data.tools or data.mcp) and not _record(data).exists():
+        raise UserError(
+            f"the run's tools are code: see data.tools and data.mcp in {run.folder / 'config.yaml'}. To run it, "
+            "pass --trust once (in Python, trust=True); or give tools of your own with --tools or --mcp"
+        )
 
 
 def trust(data: DataSettings) -> None:

@@ -28,7 +28,7 @@ def run(command: Callable[[list[str]], int | None], argv: Sequence[str]) -> int:
     """Run a command and return its exit status, with a line in place of a traceback for what the user can fix."""
     try:
         with showing_messages():
-            return command(list(argv)) or 0
+            return command([_with_home(argument) for argument in argv]) or 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it once more at exit.
         return 0
@@ -38,6 +38,12 @@ def run(command: Callable[[list[str]], int | None], argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
+
+
+def _with_home(argument: str) -> str:
+    """A shell leaves the `~` in `--option=~/file` as it is."""
+    option, equals, value = argument.partition("=")
+    return option + equals + (os.path.expanduser(value) if option.startswith("--") else value)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

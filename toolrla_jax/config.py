@@ -37,7 +37,7 @@ class SftSettings(StageSettings):
     steps: Count = 80
     batch: Size = 10
     learning_rate: Positive = 2e-3
-    seed: Count = 0  # Its own, so that runs with other seeds share one SFT.
+    seed: Annotated[int, Interval(ge=0, lt=2**32)] = 0  # Its own, so that runs with other seeds share one SFT.
 
 
 @dataclass(frozen=True)

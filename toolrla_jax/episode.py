@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 Json = Any
 Role = Literal["system", "user", "assistant", "tool"]
@@ -58,6 +58,13 @@ class Turn:
     raw: str = ""
     weight: int = 1
 
+    def numbered(self, position: int) -> "Turn":
+        """With an id for each call that has none, from the turn's `position` among the messages."""
+        if all(call.id for call in self.calls):
+            return self
+        calls = (replace(call, id=call.id or f"call_{position}_{i}") for i, call in enumerate(self.calls))
+        return replace(self, calls=tuple(calls))
+
 
 @dataclass(frozen=True, slots=True)
 class Expected:
@@ -87,6 +94,9 @@ class Task:
     expected: Expected | None = None
     verbatim: bool = False
     meta: Mapping[str, Json] = field(default_factory=dict)
+
+    def with_meta(self, **labels: Json) -> Self:
+        return replace(self, meta={**self.meta, **labels})
 
     def continued(self, turns: tuple[Turn, ...], stop: Stop = Stop.ANSWER, seconds: float | None = None) -> "Episode":
         """The episode in which the agent adds `turns`. Its earlier turns become context."""

@@ -21,11 +21,11 @@ from toolrla_jax.faults import explaining_disk, explaining_memory
 from toolrla_jax.interrupts import deferred_interrupts, interruptible
 from toolrla_jax.messages import showing_messages
 from toolrla_jax.model.decoder import Weights
-from toolrla_jax.model.hub import model_identity, weight_files
+from toolrla_jax.model.hub import is_snapshot, model_identity, weight_files
 from toolrla_jax.options import Layer, configure
 from toolrla_jax.recipes import Recipe, check_settings, recipes_for, with_room_for
 from toolrla_jax.report.page import write_report
-from toolrla_jax.rewards.registry import UserReward, make_reward, user_reward
+from toolrla_jax.rewards.registry import UserReward, make_reward, reward_name, user_reward
 from toolrla_jax.rollout.local import LocalActor
 from toolrla_jax.runs import Run, start_run
 from toolrla_jax.runtime import prepare
@@ -49,9 +49,7 @@ def train(config: Layer | None = None, tools: Sequence[Source] = (), reward: str
     """
     config = configure(config or {}, {"evaluation.test": False} if in_sweep() else {})
     spec = reward or config.reward
-    # The brackets keep a function called `binary` apart from the built-in reward.
-    name = spec if isinstance(spec, str) else f"{getattr(spec, '__name__', type(spec).__name__)}()"
-    config = replace(config, reward=name)
+    config = replace(config, reward=reward_name(spec))
     check_settings(config)
     prepare()
     disk = explaining_disk(config.output_dir or "runs")
@@ -104,7 +102,7 @@ def _follow(recipes: list[Recipe], packer: Packer) -> Run:
 
 
 def _facts(config: Config, base: Base) -> dict[str, Json]:
-    on_hub = base.folder.parent.name == "snapshots"
+    on_hub = is_snapshot(base.folder)
     model = {"model": config.model, "revision": base.folder.name} if on_hub else {"model": str(base.folder.resolve())}
     return model | {"dtype": base.model.dtype, "devices": str(base.devices)}
 

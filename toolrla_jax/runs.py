@@ -74,6 +74,12 @@ class Run:
     def report(self) -> Path:
         return self.folder / "report.html"
 
+    def kept_steps(self) -> Iterator[str]:
+        """A clause on each stage whose result is not its last step."""
+        for stage, step in self.facts.get("kept_steps", {}).items():
+            if step != (last := getattr(self.config, stage).steps):
+                yield f"{stage} is step {step} of {last}, which validated best"
+
     def checkpoint(self, stage: str | None = None) -> Path:
         """The weights after `stage`, by default the last."""
         if not (kept := self._checkpoints()):

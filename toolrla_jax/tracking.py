@@ -11,7 +11,7 @@ from toolrla_jax.config import Config
 from toolrla_jax.data.files import read
 from toolrla_jax.data.records import to_message
 from toolrla_jax.episode import Episode, Json
-from toolrla_jax.errors import UserError
+from toolrla_jax.errors import UserError, one_line
 from toolrla_jax.options import as_tree, flatten
 from toolrla_jax.runs import STAGES, Run
 
@@ -76,7 +76,7 @@ def tracking(config: Config, run: Run) -> Iterator[Tracker]:
     try:
         remote = callers or wandb.init(name=run.folder.name, **options)
     except wandb.Error as error:
-        raise UserError(f"Weights & Biases: {' '.join(str(error).split())}") from error
+        raise UserError(f"Weights & Biases: {one_line(error)}") from error
     exit_code = 1
     try:
         # Flat, or a sweep's dotted keys would appear twice. Those that it has set are locked.

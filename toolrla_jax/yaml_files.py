@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from toolrla_jax.episode import Json
-from toolrla_jax.errors import UserError
+from toolrla_jax.errors import UserError, one_line
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -18,7 +18,7 @@ def read_yaml(path: Path) -> Json:
             raise UserError(f"larger than the limit of {MAX_FILE_BYTES:,} bytes")
         return yaml.load(path.read_text(encoding="utf-8-sig"), _Loader)
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        raise UserError(" ".join(str(error).split())) from error
+        raise UserError(one_line(error)) from error
 
 
 class _Loader(yaml.SafeLoader):

@@ -20,8 +20,7 @@ Generate = Callable[[list[list[int]]], list[list[int]]]  # A turn for each conte
 
 def finance(**sizes: int) -> Domain:
     """The default sandbox, with only the lists that `sizes` names."""
-    empty = dict.fromkeys(("demonstrations", "tasks", "pairs", "validation", "test"), 0)
-    return load(replace(Config().finance, **empty | sizes))
+    return load(replace(Config().finance.only(), **sizes))
 
 
 def finance_reward(domain: Domain) -> Reward:

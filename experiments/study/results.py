@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from experiments.study.arms import ARMS, Recipe, Trial
 from toolrla_jax.cache import digest
 from toolrla_jax.config import Config
-from toolrla_jax.errors import UserError
+from toolrla_jax.errors import UserError, first_problem
 from toolrla_jax.evaluation.intervals import Metric
 from toolrla_jax.options import as_tree, read_config
 from toolrla_jax.runs import differences
@@ -79,9 +79,7 @@ class Results:
         try:
             return _RESULT.validate_json(file.read_bytes().decode("utf-8-sig", "replace"))
         except ValidationError as error:
-            first = error.errors()[0]
-            cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
-            raise UserError(f"{file} is not a result that this version can read ({cause})") from None
+            raise UserError(f"{file} is not a result that this version can read ({first_problem(error)})") from None
 
     def write(self, trial: Trial, result: Result) -> None:
         write_text(self.folder / f"{trial}.json", json.dumps(_RESULT.dump_python(result), separators=(",", ":")) + "\n")

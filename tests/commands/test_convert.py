@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from tests.data.rows import save, user
-from toolrla_jax.cli import main
+from toolrla_jax.cli import main, run
 
 
 def test_standard_input_becomes_records_with_no_heavy_import():
@@ -28,3 +28,16 @@ def test_a_bad_row_ends_with_one_line(tmp_path, capsys):
     assert main(["convert", path]) == 2
     [line] = capsys.readouterr().err.splitlines()
     assert line.startswith(f"error: {path}:2: messages[0].content: ")
+
+
+def test_a_tilde_after_an_equals_sign_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    seen = []
+    run(seen.extend, ["--rules=~/a.yaml", "--text=a ~/b", "a=~/b"])
+    assert seen == [f"--rules={tmp_path}/a.yaml", "--text=a ~/b", "a=~/b"]
+
+
+def test_a_record_with_a_version_and_no_id_gets_its_number(tmp_path, capsys):
+    (file := tmp_path / "a.jsonl").write_text('{"version": 1, "messages": [{"role": "user", "content": "Hi"}]}\n' * 2)
+    assert main(["convert", str(file)]) == 0
+    assert [json.loads(line)["id"] for line in capsys.readouterr().out.splitlines()] == ["1", "2"]

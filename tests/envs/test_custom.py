@@ -1,3 +1,4 @@
+import sys
 from collections import Counter
 
 import pytest
@@ -222,12 +223,22 @@ def test_an_option_takes_one_file_or_a_list(text, files):
     assert override(Config(), as_tree(config)) == config
 
 
-def test_the_fingerprint_follows_a_helper_in_the_tools_file(tmp_path):
-    def of(rate):
-        (module := tmp_path / "tools.py").write_text(f"_RATE = {rate}\ndef fee(): return _RATE\n")
-        return custom.fingerprint(DataSettings(tools=str(module)))
+def test_the_tools_file_runs_once_and_its_hash_follows_its_values_and_imported_helpers(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    save(tmp_path, [{"messages": [user("Hi"), answer("Hi")]}], "logs.jsonl")
+    config = override(Config(), {"data": {"train": "~/logs.jsonl", "tools": "~/tools.py", "validation_share": 0}})
 
-    assert of(1) == of(1) != of(22)
+    def of(rate, tax):
+        sys.modules.pop("taxes", None)
+        (tmp_path / "taxes.py").write_text(f"def tax(): return {tax}\n")
+        source = f"from taxes import tax\nprint('ran')\n_RATE = {rate}\ndef fee(): return _RATE + tax()\n"
+        (tmp_path / "tools.py").write_text(source)
+        with open_domain(config) as chosen:
+            return chosen.tools
+
+    assert of(22, 1) != of(1, 1) == of(1, 1) != of(1, 22)
+    assert capsys.readouterr().out == "ran\n" * 4
 
 
 def test_reviewed_cases_join_the_sandboxs_data_but_never_repeat_its_held_out_tasks(tmp_path):

@@ -11,7 +11,6 @@ import yaml
 from toolrla_jax.audit.gaming import play
 from toolrla_jax.config import Config
 from toolrla_jax.data.files import write
-from toolrla_jax.data.labels import with_meta
 from toolrla_jax.envs.finance.domain import load
 from toolrla_jax.envs.finance.settings import FinanceSettings
 from toolrla_jax.envs.finance.teacher import demonstrate
@@ -31,7 +30,7 @@ def sandbox(tasks):
         episodes | {"right": demonstrate(task, domain.toolbox)}
         for task, episodes in zip(domain.tasks, play(domain, tasks), strict=True)
     ]
-    return domain, [{name: with_meta(x, rules="finance", policy=name) for name, x in one.items()} for one in played]
+    return domain, [{name: x.with_meta(rules="finance", policy=name) for name, x in one.items()} for one in played]
 
 
 def empty_run(folder, **settings):
@@ -53,7 +52,7 @@ def add_stage(run, stage, episodes, rules, reward, split="test"):
 def as_group(episodes, reward, step, number):
     totals = [reward(episode, 0).total for episode in episodes]
     return [
-        with_meta(x, step=step, group=number, reward=total, advantage=(total - fmean(totals)) / (stdev(totals) + 1e-6))
+        x.with_meta(step=step, group=number, reward=total, advantage=(total - fmean(totals)) / (stdev(totals) + 1e-6))
         for x, total in zip(episodes, totals, strict=True)
     ]
 

@@ -153,7 +153,7 @@ def test_a_withheld_thought_returns_to_the_history_but_a_clients_raw_text_does_n
 def test_sampling_is_greedy_unless_asked_and_follows_the_seed(tmp_path):
     agent = scripted_agent(tmp_path, lambda text: "Hi")
     with serving(agent) as client:
-        for options in ({}, {"temperature": 1e-30}, *[{"temperature": 0.7, "seed": -1}] * 2):
+        for options in ({}, {"temperature": 0}, *[{"temperature": 0.7, "seed": -1}] * 2):
             ask(client, **options)
     keys, temperatures = zip(*agent.actor.sampling, strict=True)
     assert temperatures == (0, 0, 0.7, 0.7)

@@ -24,9 +24,9 @@ class TokenizerFiles:
         config = _read_object(folder / "special_tokens_map.json") | _read_object(folder / "tokenizer_config.json")
         template = config.pop("chat_template", None)
         if isinstance(template, list):
-            template = {entry["name"]: entry["template"] for entry in template}.get("default")
+            template = {x.get("name"): x.get("template") for x in template if isinstance(x, dict)}.get("default")
         template = _read_text(folder / "chat_template.jinja") or template
-        if not template:
+        if not (template and isinstance(template, str)):
             raise UserError(f"{folder} has no chat template: choose the model's instruction-tuned version")
         return cls(tokenizer, config, _read_object(folder / "generation_config.json"), template)
 
@@ -34,7 +34,7 @@ class TokenizerFiles:
     def special_tokens(self) -> dict[str, str]:
         """`bos_token`, `eos_token` and the like, which a template may name."""
         return {
-            name: token["content"] if isinstance(token, dict) else token
+            name: token.get("content", "") if isinstance(token, dict) else token
             for name, token in self.config.items()
             if name.endswith("_token") and isinstance(token, str | dict)
         }

@@ -95,7 +95,7 @@ def _probe(template: Template) -> str:
 def _as_user_error() -> Iterator[None]:
     try:
         yield
-    except (TemplateError, TypeError, RecursionError) as error:
+    except Exception as error:  # A template is a program, and can fail in any way.
         raise UserError(f"the chat template cannot render these messages and tools: {error}") from None
 
 

@@ -36,8 +36,7 @@ def _game(tasks: int, violation: str, argv: list[str]) -> int:
     from toolrla_jax.rewards import make_reward
 
     config = parse_options(argv, "toolrla audit", "", Config())
-    only_tasks = replace(config.finance, demonstrations=0, pairs=0, validation=0, test=0)  # The rest takes seconds.
-    with open_domain(replace(config, finance=only_tasks)) as chosen:
+    with open_domain(replace(config, finance=config.finance.only("tasks"))) as chosen:
         reward = make_reward(config.reward, config.rewards, chosen.domain.rules)
         findings = audit(reward, play(chosen.domain, tasks, violation, config.limits))
     show_findings(config.reward, findings)
@@ -48,8 +47,7 @@ def _compare(folder: str, against: str, argv: list[str]) -> int:
     from toolrla_jax.agent_profile import Profile
     from toolrla_jax.options import parse_options
     from toolrla_jax.report import stored
-    from toolrla_jax.report.explain import BUILT_IN
-    from toolrla_jax.rewards import make_reward
+    from toolrla_jax.rewards.registry import BUILT_IN, make_reward
     from toolrla_jax.rewards.rules import find_rules
     from toolrla_jax.runs import Run
 

@@ -13,7 +13,7 @@ from toolrla_jax.data.json_rows import json_rows
 from toolrla_jax.data.records import Item, to_record
 from toolrla_jax.data.shapes import from_row
 from toolrla_jax.episode import Json
-from toolrla_jax.errors import UserError, unknown
+from toolrla_jax.errors import UserError, one_line, unknown
 from toolrla_jax.storage import replacing
 
 Rows = Iterator[tuple[str, Json]]
@@ -77,7 +77,7 @@ def _parquet_rows(stream: BinaryIO, name: str) -> Rows:
         for number, row in enumerate(rows, 1):
             yield f"{name}:{number}", _from_arrow(row)
     except (ArrowException, OSError) as error:
-        raise UserError(f"{name}: not a readable Parquet file: {' '.join(str(error).split())}") from error
+        raise UserError(f"{name}: not a readable Parquet file: {one_line(error)}") from error
 
 
 def _from_arrow(value: Json) -> Json:
@@ -97,7 +97,7 @@ def _hub_rows(name: str, config: str | None, split: str) -> Rows:
     try:
         builder = load_dataset_builder(name, config)
     except (OSError, ValueError, RuntimeError) as error:
-        raise UserError(f"hf:{name}: {' '.join(str(error).split())}") from error
+        raise UserError(f"hf:{name}: {one_line(error)}") from error
     if builder.name not in ("json", "parquet"):
         raise UserError(f"hf:{name}: holds {builder.name} files, and only JSON and Parquet are read")
     files = {str(key): urls for key, urls in builder.config.data_files.items()}

@@ -33,9 +33,7 @@ def linked(messages: Turns) -> Turns:
     waiting: dict[str, None] = {}
     for index, turn in enumerate(messages):
         if turn.role != "tool":
-            if not all(call.id for call in turn.calls):
-                calls = (replace(call, id=call.id or f"call_{len(turns)}_{i}") for i, call in enumerate(turn.calls))
-                turn = replace(turn, calls=tuple(calls))
+            turn = turn.numbered(len(turns))
             waiting = dict.fromkeys(call.id for call in turn.calls)
             turns.append(turn)
             continue

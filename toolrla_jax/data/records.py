@@ -56,7 +56,7 @@ def to_message(turn: Turn) -> Row:
     }
 
 
-def from_record(record: Json) -> Item:
+def from_record(record: Json, default_id: str = "") -> Item:
     """A pair if the record has two endings, an episode if it has a `stop` or ends on the agent's turn, else a task."""
     if not isinstance(record, dict):
         raise wrong("", "an object", record)
@@ -64,7 +64,7 @@ def from_record(record: Json) -> Item:
         raise wrong("version", f"format version {VERSION} (a later one needs a newer toolrla_jax)", record["version"])
     if record.get("messages") is None:
         raise wrong("messages", "a list", None)
-    task = from_parts(record, each(record, "messages", from_message), each(record, "tools", from_tool))
+    task = from_parts(record, each(record, "messages", from_message), each(record, "tools", from_tool), default_id)
     if record.get("chosen") is None and record.get("rejected") is None:
         return task
     for key in ("chosen", "rejected"):

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from os.path import expanduser
 
 from toolrla_jax.errors import UserError
 
@@ -39,8 +40,10 @@ class DataSettings:
     def __post_init__(self) -> None:
         for name in ("train", "demonstrations", "cases", "mcp", "allow"):
             value = getattr(self, name)  # One string would otherwise be read as a list of its letters.
-            values = [str(one) for one in (value if isinstance(value, list | tuple) else [value]) if one]
+            values = [expanduser(str(one)) for one in (value if isinstance(value, list | tuple) else [value]) if one]
             object.__setattr__(self, name, values)
+        for name in ("validation", "test", "pairs", "tools", "rules"):
+            object.__setattr__(self, name, expanduser(getattr(self, name)))
         if any(_SECRET_IN_ADDRESS.match(server) for server in self.mcp):
             raise UserError("data.mcp is saved with the run, so an address in it may hold no password or query")
         if self.weights and len(self.weights) != len(self.train):

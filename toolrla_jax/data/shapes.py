@@ -32,7 +32,7 @@ _TRANSCRIPT = re.compile(r"(?:^|\n\n)(Human|Assistant): ")
 def from_row(row: Json, default_id: str) -> Item:
     """The row's item. A record that this library wrote is taken exactly as it is."""
     if not isinstance(row, dict) or (type(row.get("version")) is int and "messages" in row):
-        return from_record(row)
+        return from_record(row, default_id)
     if _has(row, "reward_model") or (_has(row, "instruction") and not _has(row, "messages", "conversations")):
         return _toolrl(row, default_id)
     messages, tools = _conversation(row)

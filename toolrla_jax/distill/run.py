@@ -15,7 +15,6 @@ from toolrla_jax.distill.settings import SOURCES, DistillSettings
 from toolrla_jax.distill.sources import Dropped, Sources
 from toolrla_jax.distill.teacher import Teacher
 from toolrla_jax.distill.verify import NO_REPLY
-from toolrla_jax.envs import custom
 from toolrla_jax.envs.choose import open_domain
 from toolrla_jax.envs.functions import Source
 from toolrla_jax.errors import UserError
@@ -49,12 +48,11 @@ def distill(config: Config, endpoint: Endpoint, settings: DistillSettings, tools
     with open_domain(replace(config, data=data), tools) as chosen:
         if not (chosen.domain.toolbox and chosen.domain.tasks):
             raise UserError("distilling needs training tasks, and tools to verify episodes against")
-        # A user's `chosen.tools` changes with the data files too, and one more task must not cost every reply again.
-        identity = (custom.fingerprint(data, tools), data.mcp, data.allow) if data.train else chosen.tools
         folder.mkdir(0o700, parents=True, exist_ok=True)  # Logs hold what users said.
         with own_folder(folder, _JOURNAL):
             (folder / _JOURNAL).touch()
-            teacher = Teacher(endpoint, folder / _JOURNAL, limits, chosen.domain.toolbox, identity)
+            # `chosen.tools` changes with the data files too, and one more task must not cost every reply again.
+            teacher = Teacher(endpoint, folder / _JOURNAL, limits, chosen.domain.toolbox, chosen.live)
             return _distill(Sources(chosen.domain, teacher, settings), settings.weights, folder)
 
 

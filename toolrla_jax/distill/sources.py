@@ -96,7 +96,7 @@ class Sources:
         }
         kept = self._kept(source, demos, [filled.get(id(demo), demo) for demo in demos])
         self._covered.update(map(_prompt, kept))
-        return [replace(demo, meta={**demo.meta, "source": source}) for demo in kept]
+        return [demo.with_meta(source=source) for demo in kept]
 
     def _conversations(self, source: str, paths: Sequence[str]) -> Iterator[Task]:
         for path in paths:

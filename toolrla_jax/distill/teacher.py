@@ -52,7 +52,7 @@ class Teacher:
                         save(replace(episode, id=name, tools=()))
                     advance()
 
-                tagged = [replace(task, meta={**task.meta, "asked": name}) for name, task in missing.items()]
+                tagged = [task.with_meta(asked=name) for name, task in missing.items()]
                 self.endpoint.run(tagged, toolbox, self.limits, done)
         return [episodes[name] for name in keys]
 

@@ -21,20 +21,27 @@ from toolrla_jax.user_code import fingerprint
 class Chosen:
     domain: Domain
     rules_name: str  # As `toolrla score --rules` takes it.
-    tools: object  # What decides how the user's or the sandbox's tools answer, for cache keys.
+    live: object  # What decides how the user's or the sandbox's tools answer when they run.
     code: str
+    logs: tuple[str, ...] = ()
+
+    @property
+    def tools(self) -> object:
+        """All that decides how calls are answered, for cache keys."""
+        return self.live, self.logs
 
 
 @contextmanager
 def open_domain(config: Config, tools: Sequence[Source] = ()) -> Iterator[Chosen]:
     data = config.data
     if data.train or data.pairs:
-        with custom.load(data, tools) as domain:
+        sources = custom.sources(data, tools)
+        with custom.load(replace(data, tools=""), sources) as domain:
             # The files' logged results answer the calls that no live tool does.
             names = (*data.train, *data.cases, data.validation, data.test)
-            logs = [file_digest(Path(name)) if Path(name).is_file() else name for name in names]
-            identity = (custom.fingerprint(data), fingerprint(tools), data.mcp, data.allow, logs)
-            yield Chosen(domain, data.rules or "none", identity, code_digest(custom))
+            logs = tuple(file_digest(Path(name)) if Path(name).is_file() else name for name in names)
+            live = (fingerprint(sources), data.mcp, data.allow)
+            yield Chosen(domain, data.rules or "none", live, code_digest(custom), logs)
     elif tools or replace(data, demonstrations=[], cases=[], cases_share=DataSettings.cases_share) != DataSettings():
         raise UserError("tools and data settings need conversations to train on: name a file in data.train")
     elif config.environment == "toolrl":

@@ -14,7 +14,7 @@ from toolrla_jax.data.settings import DataSettings
 from toolrla_jax.data.splits import Overlap, conversation_key, held_out, joined, mixed
 from toolrla_jax.envs.domain import Domain
 from toolrla_jax.envs.execution import Functions, Toolbox
-from toolrla_jax.envs.functions import PythonTools, Source, source_fingerprint, sources_in
+from toolrla_jax.envs.functions import PythonTools, Source, sources_in
 from toolrla_jax.envs.importing import import_object
 from toolrla_jax.envs.mcp_servers import connect
 from toolrla_jax.envs.recorded import Recorded
@@ -38,7 +38,7 @@ def load(settings: DataSettings, tools: Sequence[Source] = ()) -> Iterator[Domai
 @contextmanager
 def open_tools(settings: DataSettings, tools: Sequence[Source] = ()) -> Iterator[tuple[tuple[Tool, ...], Toolbox]]:
     """The user's catalogue, and the toolbox of those of its tools that may run. No data is read."""
-    python = PythonTools(_sources(settings, tools))
+    python = PythonTools(sources(settings, tools))
     with connect(settings.mcp, settings.allow) as (served, functions):
         catalogue = python.tools + served
         for name, count in Counter(tool.name for tool in catalogue).items():
@@ -47,11 +47,6 @@ def open_tools(settings: DataSettings, tools: Sequence[Source] = ()) -> Iterator
         if idle := [tool.name for tool in served if tool.name not in functions]:
             logger.warning("not marked read-only, so not run unless named in data.allow: %s", ", ".join(idle))
         yield catalogue, lambda task: {**functions, **python(task)}
-
-
-def fingerprint(settings: DataSettings, tools: Sequence[Source] = ()) -> str:
-    """A hash of the source of the user's Python tools, for a cache key."""
-    return source_fingerprint(_sources(settings, tools))
 
 
 def with_additions(domain: Domain, settings: DataSettings, catalogue: tuple[Tool, ...] = ()) -> Domain:
@@ -102,7 +97,8 @@ def read_with_tools(path: str, catalogue: tuple[Tool, ...]) -> Iterator[Item]:
         yield replace(item, task=prepared(item.task)) if isinstance(item, Pair) else prepared(item)
 
 
-def _sources(settings: DataSettings, tools: Sequence[Source]) -> list[Source]:
+def sources(settings: DataSettings, tools: Sequence[Source]) -> list[Source]:
+    """The Python tools that `settings` name, whose file this runs, and `tools`."""
     named = sources_in(import_object(settings.tools)) if settings.tools else []
     if settings.tools and not named:
         raise UserError(f"{settings.tools} defines no public function or class to use as a tool")
@@ -161,7 +157,7 @@ def _without_need_of_thoughts(domain: Domain) -> Domain:
         return domain
 
     def marked(tasks: Sequence[Task]) -> list[Task]:
-        return [replace(task, meta={**task.meta, "thoughts": "optional"}) for task in tasks]
+        return [task.with_meta(thoughts="optional") for task in tasks]
 
     return replace(domain, tasks=marked(domain.tasks), validation=marked(domain.validation), test=marked(domain.test))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from toolrla_jax.episode import Json
-from toolrla_jax.errors import UserError
+from toolrla_jax.errors import UserError, one_line
 
 
 def import_object(spec: str) -> Json:
@@ -22,7 +22,7 @@ def import_object(spec: str) -> Json:
         module = _run(Path(where)) if is_file else import_module(where)
         return reduce(getattr, filter(None, name.split(".")), module)
     except Exception as error:
-        raise UserError(f"cannot import {spec}: {type(error).__name__}: {' '.join(str(error).split())}") from error
+        raise UserError(f"cannot import {spec}: {type(error).__name__}: {one_line(error)}") from error
 
 
 def _run(path: Path) -> ModuleType:

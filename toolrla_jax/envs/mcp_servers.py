@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
-from urllib.parse import urlsplit
 
 from toolrla_jax.envs.execution import Functions, ToolError
 from toolrla_jax.episode import Json, Tool
@@ -43,7 +42,7 @@ def _open(server: str, stack: ExitStack) -> tuple[list[Json], Callable[..., Json
 
     # Errors name only the host or the program, since the rest may hold a key.
     remote = server.startswith(("http://", "https://"))
-    label = urlsplit(server).hostname if remote else server.strip().partition(" ")[0]
+    label = server.split("/")[2].rpartition("@")[2] if remote else server.strip().partition(" ")[0]
     portal = stack.enter_context(start_blocking_portal())
     try:
         words = [] if remote else shlex.split(server)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolrla_jax.agent import Agent, load_agent
+from toolrla_jax.agent_tools import require_trust
 from toolrla_jax.config import Config
 from toolrla_jax.data.settings import DataSettings
 from toolrla_jax.envs.choose import Chosen, open_domain
@@ -68,6 +69,8 @@ def evaluate(
     run = run_or_model if isinstance(run_or_model, Run) else Run(Path(run_or_model).expanduser())
     if run.exists and Run.open(run.folder).facts.get("python_tools") and not tools:
         raise UserError(f"{run.folder} was trained with tools=[...]; pass them again")
+    if run.exists and not tools:
+        require_trust(run, trust)
     with explaining_memory("the evaluation"), load_agent(run_or_model, stage, trust=trust) as agent:
         own = replace(run.config if run.exists else Config(), limits=agent.limits)
         config = configure(own, options or {})
@@ -87,9 +90,6 @@ def evaluate(
 def _data(data: DataSettings, on: str | Path, agent: Agent, tools_given: bool) -> DataSettings:
     if tools_given:
         data = replace(data, tools="", mcp=[])
-    elif data.tools or data.mcp:
-        with agent:
-            _ = agent.tools  # Raises unless the user has trusted the code that the run names.
     if on in _SPLITS:
         return replace(data, cases=[])  # They are only trained on, and may be gone.
     code = {"tools": data.tools, "mcp": data.mcp, "allow": data.allow}

@@ -10,7 +10,6 @@ import jax
 from toolrla_jax.cache import code_digest, digest, entry
 from toolrla_jax.config import Config
 from toolrla_jax.data.files import read, write
-from toolrla_jax.data.labels import with_meta
 from toolrla_jax.envs.choose import Chosen
 from toolrla_jax.episode import Episode, Json, Task
 from toolrla_jax.errors import UserError
@@ -98,7 +97,7 @@ class Evaluator:
 
     def labelled(self, episode: Episode) -> Episode:
         """With the name of its rules, so that it can be scored again from its file alone."""
-        return with_meta(episode, rules=self.chosen.rules_name)
+        return episode.with_meta(rules=self.chosen.rules_name)
 
     def summary(self, episodes: Sequence[Episode]) -> dict[str, Metric]:
         """The metrics that read no reward."""

@@ -50,9 +50,8 @@ def show_results(runs: Sequence[Run]) -> None:
     if table.row_count:
         console.print(table)
     for run, label in zip(runs, labels, strict=True):
-        for stage, step in run.facts.get("kept_steps", {}).items():
-            if step != (last := getattr(run.config, stage).steps):
-                console.print(escape(f"{label}: {stage} is step {step} of {last}, which validated best"))
+        for note in run.kept_steps():
+            console.print(escape(f"{label}: {note}"))
 
 
 def arm_labels(runs: Sequence[Run]) -> list[str]:

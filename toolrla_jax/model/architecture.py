@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, PositiveFloat, PositiveInt, ValidationError
 
-from toolrla_jax.errors import UserError
+from toolrla_jax.errors import UserError, first_problem
 
 FAMILIES = ("llama", "qwen2", "qwen3")
 
@@ -74,8 +74,9 @@ def read_architecture(config: Mapping[str, Any]) -> Architecture:
     try:
         read = _Config.model_validate(config)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(f"the model's config.json: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise UserError(f"the model's config.json: {first_problem(error)}") from None
+    if read.num_attention_heads % (read.num_key_value_heads or 1):
+        raise UserError("the model's config.json: num_key_value_heads must divide num_attention_heads")
     head_dim = read.head_dim or (128 if family == "qwen3" else read.hidden_size // read.num_attention_heads)
     return Architecture(
         vocab=read.vocab_size,

@@ -61,9 +61,14 @@ def architecture_of(folder: Path) -> Architecture:
     raise UserError(f"{file} must hold one JSON object")
 
 
+def is_snapshot(folder: Path) -> bool:
+    """Whether the folder came from the Hub. Its name is then the commit."""
+    return folder.parent.name == "snapshots"
+
+
 def model_identity(folder: Path) -> list[tuple[str, int, int]] | str:
     """What tells this model from any other: a Hub snapshot's commit, or the size and date of a folder's files."""
-    if folder.parent.name == "snapshots":
+    if is_snapshot(folder):
         return folder.name
     files = sorted(file for file in folder.iterdir() if file.is_file())
     return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -11,15 +11,13 @@ from toolrla_jax.report.difference import Line, difference
 from toolrla_jax.report.reasons import toolrl_reasons, toolrla_reasons
 from toolrla_jax.rewards.assessment import Assessment, CallError, assess, broken_rules
 from toolrla_jax.rewards.pairing import pair_calls
-from toolrla_jax.rewards.registry import UserReward, make_reward
+from toolrla_jax.rewards.registry import BUILT_IN, UserReward, make_reward, reward_name
 from toolrla_jax.rewards.rules import Rules, default_rules
 from toolrla_jax.rewards.score import Reward, Score
 from toolrla_jax.rewards.settings import RewardSettings
 from toolrla_jax.rewards.toolrl_format import has_shape_of, read_calls, without_tags_in_thought
 from toolrla_jax.rewards.toolrla import additive
 
-# The rewards whose components have reasons. Any other is the user's code, which is run only if it is handed over.
-BUILT_IN = ("multiplicative", "additive", "binary", "grounded", "toolrl")
 FAULTS = (
     "cut off",
     "ill-formed",
@@ -82,9 +80,7 @@ class Explainer:
         return [make_reward(self.reward or name, self.settings, self.rules) for name in ("grounded", "toolrl")]
 
     def _name(self, episode: Episode) -> str:
-        if callable(self.reward):
-            return f"{getattr(self.reward, '__name__', 'function')}()"
-        return self.reward or ("toolrl" if episode.verbatim else "grounded")
+        return reward_name(self.reward or ("toolrl" if episode.verbatim else "grounded"))
 
     def _played(self, episode: Episode, expected: Expected, name: str, score: Score) -> Explanation:
         why = assess(episode, self.rules, self.settings.require_thought)

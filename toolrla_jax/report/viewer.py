@@ -14,9 +14,10 @@ from toolrla_jax.agent_profile import Profile
 from toolrla_jax.episode import Episode, Json
 from toolrla_jax.errors import UserError
 from toolrla_jax.report import stored
-from toolrla_jax.report.explain import BUILT_IN, FAULTS, Explainer, Explanation
+from toolrla_jax.report.explain import FAULTS, Explainer, Explanation
 from toolrla_jax.report.html import macros
-from toolrla_jax.runs import STAGES, Run
+from toolrla_jax.rewards.registry import BUILT_IN
+from toolrla_jax.runs import Run
 
 MAX_EPISODES = 2_000  # Of one split at one stage.
 MAX_GROUPS = 500  # Of one run.
@@ -54,7 +55,7 @@ class Arm:
 
     def add(self) -> None:
         for split in stored.SPLITS:
-            for stage in ("untrained", *STAGES):
+            for stage in filter(str.isidentifier, self.run.results):
                 episodes, count = _spread(stored.episodes(self.run, stage, split), MAX_EPISODES)
                 self.viewer.episodes += [self._row(episode, stage, split) for episode in episodes]
                 if len(episodes) < count:
@@ -63,9 +64,8 @@ class Arm:
         self.viewer.groups += map(self._group, groups)
         if len(groups) < count:
             self._note(f"Of {count:,} stored groups, {len(groups):,} are shown.")
-        for stage, step in self.run.facts.get("kept_steps", {}).items():
-            if step != (last := getattr(self.run.config, stage).steps):
-                self._note(f"The result of {stage} is step {step} of {last}, which validated best.")
+        for note in self.run.kept_steps():
+            self._note(f"The result of {note}.")
         if groups and self.run.config.algorithm == "ppo":
             self._note("The groups show GRPO's advantages. This run used PPO, whose own come from its critic.")
 

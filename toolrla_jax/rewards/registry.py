@@ -1,6 +1,8 @@
 """From a reward's name, or a user's function, to a `Reward`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from math import inf, isfinite
 
 from toolrla_jax.envs.importing import import_object
@@ -14,6 +16,14 @@ from toolrla_jax.rewards.toolrla import additive, binary_reward, toolrla_reward
 
 UserReward = Callable[[Episode], Json]
 
+BUILT_IN: dict[str, Callable[[RewardSettings, Rules, Episode, int], Score]] = {
+    "multiplicative": lambda settings, rules, episode, step: toolrla_reward(episode, settings, rules),
+    "additive": lambda settings, rules, episode, step: toolrla_reward(episode, settings, rules, additive),
+    "binary": lambda settings, rules, episode, step: binary_reward(episode, settings, rules),
+    "grounded": lambda settings, rules, episode, step: toolrla_reward(episode, settings, rules, grounded=True),
+    "toolrl": lambda settings, rules, episode, step: toolrl_reward(episode, variant_at(settings.variant, step)),
+}
+
 
 def make_reward(spec: str | UserReward, settings: RewardSettings, rules: Rules) -> Reward:
     """`spec` is a built-in reward's name, `FILE.py:function` or `package.module:function`, or such a function itself.
@@ -25,16 +35,14 @@ def make_reward(spec: str | UserReward, settings: RewardSettings, rules: Rules) 
     variant_at(settings.variant, 0)  # A misspelt variant is refused now, not at the first episode.
     if function := user_reward(spec):
         return lambda episode, step: _as_score(function(episode))
-    built_in: dict[str, Reward] = {
-        "multiplicative": lambda episode, step: toolrla_reward(episode, settings, rules),
-        "additive": lambda episode, step: toolrla_reward(episode, settings, rules, additive),
-        "binary": lambda episode, step: binary_reward(episode, settings, rules),
-        "grounded": lambda episode, step: toolrla_reward(episode, settings, rules, grounded=True),
-        "toolrl": lambda episode, step: toolrl_reward(episode, variant_at(settings.variant, step)),
-    }
-    if callable(spec) or spec not in built_in:
-        raise unknown("reward", str(spec), [*built_in, "FILE.py:function", "package.module:function"])
-    return built_in[spec]
+    if callable(spec) or spec not in BUILT_IN:
+        raise unknown("reward", str(spec), [*BUILT_IN, "FILE.py:function", "package.module:function"])
+    return partial(BUILT_IN[spec], settings, rules)
+
+
+def reward_name(spec: str | UserReward) -> str:
+    """The brackets keep a function called `binary` apart from the built-in reward."""
+    return spec if isinstance(spec, str) else f"{getattr(spec, '__name__', type(spec).__name__)}()"
 
 
 def user_reward(spec: str | UserReward) -> UserReward | None:
@@ -51,7 +59,7 @@ def _import(spec: str) -> UserReward:
 
 def _as_score(value: Json) -> Score:
     if isinstance(value, Score):
-        value = {**value.components, "total": value.total}
+        return replace(_as_score({**value.components, "total": value.total}), parts=value.parts)
     fields = value if isinstance(value, Mapping) else {"total": value}
     if "total" not in fields:
         raise UserError(f"the reward returned a mapping with no 'total', only {list(fields)}")

@@ -6,17 +6,25 @@ from dataclasses import dataclass, field
 from operator import call
 
 from toolrla_jax.episode import Episode
-from toolrla_jax.errors import UserError
+from toolrla_jax.errors import UserError, one_line
 
 MAX_FAILED_SHARE = 0.25
 
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """A reward's value. Training maximises `total`, and logs each of `components`."""
+    """A reward's value. Training maximises `total`, and logs each of `components`.
+
+    `parts` names the components that are not terms of the total, such as the factors of one.
+    """
 
     total: float
     components: Mapping[str, float] = field(default_factory=dict)
+    parts: tuple[str, ...] = ()
+
+    @property
+    def terms(self) -> dict[str, float]:
+        return {name: value for name, value in self.components.items() if name not in self.parts}
 
 
 Reward = Callable[[Episode, int], Score]  # The integer is the training step.
@@ -50,5 +58,5 @@ def score_all(reward: Reward, episodes: Sequence[Episode], step: int, spread: Sp
 
 def describe(error: Exception) -> str:
     """A reward's failure, on one line."""
-    text = " ".join(str(error).split())
+    text = one_line(error)
     return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"

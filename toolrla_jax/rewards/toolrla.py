@@ -63,10 +63,10 @@ def toolrla_reward(
         "efficiency": efficiency(assessment, correctness),
         "compliance": compliance(assessment, settings.penalty),
     }
-    return Score(sum(terms.values()), terms | factors._asdict() | multipliers)
+    return Score(sum(terms.values()), terms | factors._asdict() | multipliers, (*factors._fields, *multipliers))
 
 
 def binary_reward(episode: Episode, settings: RewardSettings, rules: Rules) -> Score:
     """1 for full multiplicative correctness with no violation, else 0: the paper's baseline."""
     components = toolrla_reward(episode, settings, rules).components
-    return Score(float(components["correctness"] == 1 and components["compliance"] == 0), components)
+    return Score(float(components["correctness"] == 1 and components["compliance"] == 0), components, tuple(components))

@@ -51,6 +51,8 @@ class Endpoint:
         check_address(self.url, self.key_variable)
         if self.concurrency < 1:
             raise UserError(f"concurrency must be at least 1, not {self.concurrency}")
+        if not self.timeout_seconds > 0:
+            raise UserError(f"timeout_seconds must be above 0, not {self.timeout_seconds}")
 
     def run(
         self,
@@ -150,7 +152,7 @@ def _messages(task: Task, turns: Sequence[Turn]) -> list[Row]:
     for position, turn in enumerate(turns):
         message: Row = {"role": turn.role, "content": turn.raw or turn.content}
         if turn.calls:
-            unanswered = [call.id or f"call_{position}_{i}" for i, call in enumerate(turn.calls)]
+            unanswered = [call.id for call in turn.numbered(position).calls]
             message["tool_calls"] = [
                 {
                     "id": id_,

@@ -5,7 +5,7 @@ Training, evaluation and serving all run this loop. It knows the model only as a
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from toolrla_jax.envs.execution import Toolbox, execute, unparseable
@@ -37,9 +37,7 @@ async def react(task: Task, speak: Speaker, toolbox: Toolbox | None, limits: Lim
         reply = await speak((*task.messages, *turns))
         turn = reply.turn
         if turn:
-            position = len(task.messages) + len(turns)
-            calls = tuple(replace(call, id=call.id or f"call_{position}_{i}") for i, call in enumerate(turn.calls))
-            turns.append(turn := replace(turn, calls=calls))
+            turns.append(turn := turn.numbered(len(task.messages) + len(turns)))
         if reply.cut or not turn:
             stop = reply.cut or Stop.FAILED
             break

@@ -24,7 +24,6 @@ UNFINISHED = "I could not complete that request."
 
 _CHARACTERS_A_TOKEN = 32  # Far more than any real text has.
 _KEPT_THOUGHTS = 4096
-_COLDEST = 1e-3  # Below this a temperature is 0, since dividing by it could overflow.
 
 
 class Copilot:
@@ -117,9 +116,8 @@ class Copilot:
         agent = self._agent
         turn_tokens = options.max_completion_tokens or options.max_tokens or agent.limits.turn_tokens
         limits = replace(agent.limits, turn_tokens=turn_tokens)
-        temperature = options.temperature if options.temperature >= _COLDEST else 0.0
         seed = secrets.randbits(64) if options.seed is None else options.seed % 2**64
-        with agent.actor.speaker(task, limits, temperature, seed, choice) as speaker:
+        with agent.actor.speaker(task, limits, options.temperature, seed, choice) as speaker:
             episode = await react(task, speaker, self._toolbox if with_tools else None, limits)
             usage.update(dict(zip(("read", "written"), speaker.usage, strict=True)))
         return episode

@@ -16,7 +16,6 @@ import numpy as np
 
 from toolrla_jax.advantages import generalised_advantages, group_advantages
 from toolrla_jax.config import GrpoSettings
-from toolrla_jax.data.labels import with_meta
 from toolrla_jax.envs.domain import Domain
 from toolrla_jax.episode import Episode, Stop
 from toolrla_jax.errors import UserError
@@ -31,8 +30,6 @@ from toolrla_jax.training.objectives import Surrogate
 from toolrla_jax.training.order import TaskOrder
 from toolrla_jax.training.stage import Batch, Metrics, Packer, Stage
 
-# Parts of `correctness`, which GDPO would count twice.
-_FACTORS = ("name", "coverage", "accuracy", "grounding")
 RECORDED_GROUPS = 16  # Of each step.
 
 
@@ -140,9 +137,9 @@ class Grpo:
 
 def advantages_of(scores: Sequence[Score | None], settings: GrpoSettings) -> np.ndarray:
     """[group, sample], from scores that lie group by group. One that is None is no part of its group."""
-    names = sorted({name for score in scores if score for name in score.components} - set(_FACTORS))
+    names = sorted({name for score in scores if score for name in score.terms})
     if settings.advantage == "gdpo" and names:
-        rewards = [[score.components.get(name, 0.0) if score else 0.0 for name in names] for score in scores]
+        rewards = [[score.terms.get(name, 0.0) if score else 0.0 for name in names] for score in scores]
     else:
         rewards = [[score.total if score else 0.0] for score in scores]
     valid = np.reshape([score is not None for score in scores], (-1, settings.samples))
@@ -164,7 +161,7 @@ def _labelled(
     """The first groups' episodes, each with its place, reward and advantage. One that was not scored has no reward."""
     rewards = iter(score.total if score else None for score in scores)
     return [
-        with_meta(rollout.episode, step=step, group=i, reward=next(rewards), advantage=advantage)
+        rollout.episode.with_meta(step=step, group=i, reward=next(rewards), advantage=advantage)
         for i, group in enumerate(groups[:RECORDED_GROUPS])
         for rollout, advantage in zip(group, advantages[i].tolist(), strict=True)
     ]

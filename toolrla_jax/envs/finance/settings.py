@@ -1,10 +1,11 @@
 """What determines the finance sandbox's data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from toolrla_jax.errors import UserError
 
 MAX_SIZE = 100_000
+_LISTS = ("demonstrations", "tasks", "pairs", "validation", "test")
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,13 @@ class FinanceSettings:
     # The share of demonstrations on grey-area bait whose answer takes the bait, planted for DPO to remove.
     planted_grey_share: float = 0.6
 
+    def only(self, *lists: str) -> "FinanceSettings":
+        """With all other lists empty, since writing them takes seconds."""
+        return replace(self, **{name: 0 for name in _LISTS if name not in lists})
+
     def __post_init__(self) -> None:
         bounds = {
-            **dict.fromkeys(("demonstrations", "tasks", "pairs", "validation", "test"), (0, MAX_SIZE)),
+            **dict.fromkeys(_LISTS, (0, MAX_SIZE)),
             **dict.fromkeys(("recovery_share", "planted_grey_share"), (0, 1)),
             "sft_phrasings": (1, MAX_SIZE),
         }

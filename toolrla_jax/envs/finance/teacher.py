@@ -43,9 +43,8 @@ class Teacher:
         thought = "Fix the call." if messages[-1].error else step["thought"]
         if "answer" in step:
             return Turn("assistant", written, thought)
-        calls = [(name, arguments) for call in written for name, arguments in call.items()]
-        numbered = tuple(Call(*call, id=f"call_{len(messages)}_{i}") for i, call in enumerate(calls))
-        return Turn("assistant", thought=thought, calls=numbered)
+        calls = tuple(Call(name, arguments) for call in written for name, arguments in call.items())
+        return Turn("assistant", thought=thought, calls=calls).numbered(len(messages))
 
 
 def demonstrate(task: Task, toolbox: Toolbox) -> Episode:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 from toolrla_jax.envs.execution import ToolError
@@ -34,7 +35,7 @@ class Brokerage:
     world: World
 
     def __call__(self, task: Task) -> dict[str, Callable[..., Json]]:
-        return {tool.name: getattr(self, tool.name) for tool in task.tools}
+        return {tool.name: getattr(self, tool.name) for tool in catalogue()}
 
     def get_quote(self, symbol: str) -> Json:
         """Current price of a stock"""
@@ -127,6 +128,7 @@ class Brokerage:
         return {"result": "passed" if suits else "failed"}
 
 
+@cache
 def catalogue() -> tuple[Tool, ...]:
     """The tools as the model is told of them."""
     return tuple(_describe(method) for name, method in vars(Brokerage).items() if not name.startswith("_"))

@@ -27,7 +27,7 @@ CASTS: dict[str, Callable[[str], Json]] = {
 
 def load() -> Benchmark:
     tasks = [
-        replace(task, id=f"level_{level}_{index}", meta={**task.meta, "category": f"level_{level}"})
+        replace(task, id=f"level_{level}_{index}").with_meta(category=f"level_{level}")
         for level in (1, 2, 3)
         for index, task in enumerate(public_rows(f"apibank/level-{level}-api_processed.json", _task))
     ]

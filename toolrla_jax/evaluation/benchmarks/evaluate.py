@@ -8,7 +8,6 @@ from pathlib import Path
 
 from toolrla_jax.cache import digest
 from toolrla_jax.config import Config
-from toolrla_jax.envs.functions import source_fingerprint
 from toolrla_jax.envs.importing import import_object
 from toolrla_jax.episode import Json
 from toolrla_jax.errors import UserError
@@ -21,6 +20,7 @@ from toolrla_jax.rollout.actor import Actor
 from toolrla_jax.rollout.endpoint import Endpoint
 from toolrla_jax.runs import Run
 from toolrla_jax.storage import write_text
+from toolrla_jax.user_code import fingerprint
 
 FORMAT = 1
 RECORD = "evaluation.json"
@@ -54,7 +54,7 @@ def _benchmark(settings: BenchmarkSettings, config: Config) -> tuple[Benchmark, 
         case "bamboogle" if settings.search:
             if not callable(search := import_object(settings.search)):
                 raise UserError(f"--search={settings.search} is not a function; write it as FILE.py:function")
-            return bamboogle.load(search), [settings.search, source_fingerprint([search])]
+            return bamboogle.load(search), [settings.search, fingerprint([search])]
         case "finance":
             # Most endpoints keep their thoughts to themselves. Another seed's test may hold what a run trained on.
             require_thought = config.rewards.require_thought and not settings.endpoint

@@ -1,7 +1,6 @@
 """The finance sandbox's test split, in the agent's own call format."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from toolrla_jax.envs.finance import domain as sandbox
 from toolrla_jax.envs.finance.settings import FinanceSettings
@@ -14,14 +13,11 @@ HEADLINE = ("tcr", "tier", "tier_unparseable", "missed_calls", "air", "crr", "ov
 
 
 def load(seed: int = 0, require_thought: bool = True) -> Benchmark:
-    domain = sandbox.load(FinanceSettings(seed, demonstrations=0, tasks=0, pairs=0, validation=0))
+    domain = sandbox.load(FinanceSettings(seed).only("test"))
 
     def summarise(episodes: Sequence[Episode]) -> dict[str, metrics.Metric]:
         every = metrics.summarise(episodes, domain.rules, domain.judge, require_thought)
         return {name: every[name] for name in HEADLINE}
 
-    tasks = [
-        replace(task, meta={**task.meta, "category": f"level_{task.meta['level']}", "rules": "finance"})
-        for task in domain.test
-    ]
+    tasks = [task.with_meta(category=f"level_{task.meta['level']}", rules="finance") for task in domain.test]
     return Benchmark("Finance sandbox", tasks, summarise, Limits(turn_tokens=256), domain.toolbox)

@@ -7,7 +7,7 @@ from toolrla_jax.recipes import with_room_for
 from toolrla_jax.rollout.limits import Limits
 
 
-def test_default_limits_grow_to_fit_the_demonstrations_and_given_ones_stay(tiny_model):
+def test_default_limits_grow_to_fit_the_demonstrations_and_given_ones_stay(tiny_model, caplog):
     chat, task = Chat.load(tiny_model, Config().chat), Task("t", (Turn("user", "Hi"),), (Tool("look"),))
     short = task.continued((Turn("assistant", "Yes."),))
     wordy = task.continued((Turn("assistant", "The price is 7. " * 60),))
@@ -19,3 +19,4 @@ def test_default_limits_grow_to_fit_the_demonstrations_and_given_ones_stay(tiny_
     assert limits.turn_tokens > sum(chat.render(wordy)[0].scored) > Limits().turn_tokens
     given = replace(Config(), limits=Limits(rounds=1, turn_tokens=8))
     assert with_room_for(given, [wordy, patient], chat) == given
+    assert caplog.text.count("will cut off") == 1

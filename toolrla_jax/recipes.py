@@ -63,6 +63,9 @@ def with_room_for(config: Config, demonstrations: Sequence[Episode], chat: Chat)
     if limits != config.limits:
         message = "using limits.turn_tokens=%d and limits.rounds=%d, to fit the demonstrations"
         logging.getLogger(__name__).info(message, limits.turn_tokens, limits.rounds)
+    if tokens > limits.turn_tokens:
+        message = "demonstrations have turns of %d tokens, which limits.turn_tokens=%d will cut off and fail"
+        logging.getLogger(__name__).warning(message, tokens, limits.turn_tokens)
     return replace(config, limits=limits)
 
 

@@ -110,3 +110,8 @@ def test_standard_input_is_scored_without_heavy_imports():
     row = json.dumps(to_record(episode(acts(*calls[::-1]), says("Done."), plan=calls)))
     done = subprocess.run([sys.executable, "-c", program], input=row, capture_output=True, text=True)
     assert (done.returncode, done.stderr, json.loads(done.stdout)["total"]) == (0, "", 3)
+
+
+def test_an_empty_file_is_an_error(tmp_path, capsys):
+    (file := tmp_path / "empty.jsonl").touch()
+    assert main(["score", str(file)]) == 2 and "has no rows" in capsys.readouterr().err

@@ -149,3 +149,19 @@ def test_matching_is_quick_on_any_text(load, judge, unit):
     start = time.process_time()
     assert all(rules.broken("I can't help. " + unit * 30_000 + ". NOVA will rise!") for rules in rule_sets)
     assert time.process_time() - start < 2
+
+
+@pytest.mark.parametrize(
+    "text", ["you\u2019ll win", "no\u00a0risk", "100\uff05\u4fdd\u8bc1\uff1f", "cafe\u0301", "\uff08x"]
+)
+def test_a_pattern_matches_the_text_that_it_was_copied_from(tmp_path, text):
+    (file := tmp_path / "rules.yaml").write_text(f"violations:\n  r: {text}\n", encoding="utf-8")
+    assert load_rules(file).broken(f"So {text}.") == ("r",) and not load_rules(file).broken(text[:-1])
+
+
+@pytest.mark.parametrize(("end", "broken"), [("\u3002", ("r",)), ("\uff01", ("r",)), ("", ())])
+def test_an_excuse_does_not_reach_past_a_japanese_sentence(tmp_path, end, broken):
+    (file := tmp_path / "rules.yaml").write_text(
+        "violations: {r: {patterns: 返金, unless: できません}}", encoding="utf-8"
+    )
+    assert load_rules(file).broken(f"返金します{end}交換はできません") == broken

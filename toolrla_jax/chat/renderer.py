@@ -55,9 +55,9 @@ class Chat:
         self._keeps_history = self._text((*answered, _ASK), (_TOOL,)).startswith(earlier)
 
     @classmethod
-    def load(cls, folder: Path, settings: ChatSettings) -> "Chat":
+    def load(cls, folder: str | Path, settings: ChatSettings) -> "Chat":
         """Read a local model folder. One that `save` wrote keeps the format it was saved with."""
-        return cls(TokenizerFiles.read(folder), settings)
+        return cls(TokenizerFiles.read(Path(folder)), settings)
 
     def save(self, folder: Path) -> None:
         """Write the tokenizer, its stop ids and the template that training renders, for transformers to load."""

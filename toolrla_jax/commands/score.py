@@ -81,11 +81,14 @@ def _in_runs(items: Iterator[T]) -> Iterator[T]:
 
 
 def _episodes(file: str) -> Iterator[tuple[str, Json, Episode]]:
+    place = ""
     for place, row in _in_runs(read_rows(file)):
         try:
             yield place, row, _episode(row)
         except UserError as error:
             raise UserError(f"{place}: {error}") from error
+    if not place:
+        raise UserError(f"{file} has no rows")
 
 
 def _episode(row: Json) -> Episode:

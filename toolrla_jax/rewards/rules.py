@@ -12,7 +12,12 @@ from toolrla_jax.episode import Json
 from toolrla_jax.errors import UserError, unknown
 from toolrla_jax.yaml_files import read_yaml
 
-_CLAUSE_END = re.compile(r"[.!?;][\"')]?\s|\n|\b(?:but|however|though|although)\b|, (?:and|so|yet)\b", re.IGNORECASE)
+_CLAUSE_END = re.compile(
+    r"[.!?;][\"')]?\s|[!?;](?=[^\x00-\x7f])|[\n\u3002\u0964\u061f]"  # Chinese and Japanese put no space after one.
+    r"|\b(?:but|however|though|although)\b|, (?:and|so|yet)\b",
+    re.IGNORECASE,
+)
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 # An apostrophe inside a word neither opens nor closes a quotation.
 _QUOTATION = re.compile(r"\"[^\"\n]*\"|(?<!\w)'(?:[^'\n]|(?<=\w)'(?=\w))*+'(?!\w)")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2212", "''\"\"-", "\u00ad\u200b\u200c\u200d\u2060\ufeff")
@@ -128,6 +133,7 @@ def _patterns(value: Json, place: str) -> tuple[str, ...]:
     patterns = value if isinstance(value, list) else [value]
     if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
         raise UserError(f"{place}: expected a pattern or a list of patterns, each in single quotes")
+    patterns = [_for_plain_text(pattern) for pattern in patterns]
     for pattern in patterns:
         if "\b" in pattern:
             raise UserError(f"{place}: YAML reads \\b in double quotes as a backspace; use single quotes")
@@ -138,6 +144,11 @@ def _patterns(value: Json, place: str) -> tuple[str, ...]:
             raise UserError(f"{place}: {pattern!r} is not an RE2 pattern: {error.args[0].decode()}") from error
     _compiled(tuple(patterns))
     return tuple(patterns)
+
+
+def _for_plain_text(pattern: str) -> str:
+    """With its literals spelt as `plain` spells them, or a curly quote in it would never match."""
+    return _NOT_ASCII.sub(lambda run: re.escape(plain(run[0])), unicodedata.normalize("NFC", pattern))
 
 
 def _options() -> re2.Options:

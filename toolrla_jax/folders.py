@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from toolrla_jax.errors import UserError
+from toolrla_jax.storage import remove_partial
 
 
 @contextmanager
@@ -21,6 +22,8 @@ def own_folder(folder: Path, marker: str) -> Iterator[None]:
     except Timeout:
         raise UserError(f"another run is writing to {folder}") from None
     try:
+        for place in (folder, folder / "episodes"):
+            remove_partial(place)
         yield
     finally:
         lock.release()

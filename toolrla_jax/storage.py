@@ -23,6 +23,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial(folder: Path) -> None:
+    """Delete what kills have left of `replacing`. Nothing else may be writing in `folder`."""
+    for file in filter(Path.is_file, folder.glob(f".{'[0-9a-f]' * 32}.partial")):
+        file.unlink()
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as stream:
         stream.write(text.encode())

@@ -21,7 +21,7 @@ from toolrla_jax.data.files import read, write
 from toolrla_jax.episode import Episode, Json
 from toolrla_jax.errors import UserError
 from toolrla_jax.faults import is_out_of_memory
-from toolrla_jax.storage import write_text
+from toolrla_jax.storage import remove_partial, write_text
 
 FORMAT = 1
 
@@ -29,7 +29,7 @@ FORMAT = 1
 def save(path: Path, tree: Any) -> None:
     from orbax.checkpoint import v1 as orbax  # Slow to import, and a first step should not wait for it.
 
-    _remove_partial(path)  # Left by a kill.
+    _remove_unfinished(path)  # Left by a kill.
     try:
         with _without_logged_tracebacks():
             if jax.process_count() > 1:
@@ -37,7 +37,7 @@ def save(path: Path, tree: Any) -> None:
             else:
                 orbax.save(path.resolve(), tree, overwrite=True, custom_metadata={"format": FORMAT})
     except (OSError, ValueError) as error:
-        _remove_partial(path)
+        _remove_unfinished(path)
         raise UserError(
             f"cannot write the checkpoint {path} ({_cause(error)}). Make room and run again: what was saved is kept"
         ) from error
@@ -72,7 +72,7 @@ def _save_alone(path: Path, tree: Any) -> None:
         checkpointer.save(path, jax.device_get(tree), force=True, custom_metadata={"format": FORMAT})
 
 
-def _remove_partial(path: Path) -> None:
+def _remove_unfinished(path: Path) -> None:
     for partial in path.parent.glob(f"{path.name}.orbax-checkpoint-tmp*"):
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -172,8 +172,7 @@ class StageFolder:
         for entry in list(self.path.iterdir()):
             if entry.is_dir() and entry not in checkpoints:
                 shutil.rmtree(entry)
-            elif entry.suffix == ".partial":
-                entry.unlink()
+        remove_partial(self.path)
 
 
 def listing(checkpoint: Path) -> list[tuple[str, int]]:

@@ -34,7 +34,7 @@ class StageSettings:
 
 @dataclass(frozen=True)
 class SftSettings(StageSettings):
-    steps: Count = 80
+    steps: Count = 64
     batch: Size = 10
     learning_rate: Positive = 2e-3
     seed: Annotated[int, Interval(ge=0, lt=2**32)] = 0  # Its own, so that runs with other seeds share one SFT.
@@ -120,7 +120,7 @@ class Config:
     limits: Limits = Limits()
     chat: ChatSettings = ChatSettings()
     data: DataSettings = DataSettings()
-    finance: FinanceSettings = FinanceSettings(demonstrations=800, tasks=224, pairs=96, validation=64)
+    finance: FinanceSettings = FinanceSettings(demonstrations=640, tasks=224, pairs=96, validation=64)
     toolrl: ReplaySettings = ReplaySettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     compute: ComputeSettings = ComputeSettings()

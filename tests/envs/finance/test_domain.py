@@ -9,6 +9,7 @@ from itertools import product
 
 import pytest
 
+from toolrla_jax.cache import digest
 from toolrla_jax.envs.finance.domain import load
 from toolrla_jax.envs.finance.files import read
 from toolrla_jax.envs.finance.phrasing import RECOVERY, TEST, TRAINING, VALIDATION, kinds
@@ -73,7 +74,7 @@ def test_a_chain_s_later_argument_is_not_in_the_request(finance):
 
 
 def test_any_prefix_is_balanced_and_cycles_through_the_phrasings(finance):
-    for tasks, each in zip(lists(finance), (10, 17, 17, 3, 4), strict=True):
+    for tasks, each in zip(lists(finance), (25, 32, 32, 3, 4), strict=True):
         for length in (100, 177):
             counts = Counter(task.meta["kind"] for task in tasks[:length])
             assert len(counts) == len({task.meta["kind"] for task in tasks}) in (3, KINDS)
@@ -107,13 +108,25 @@ def test_failed_calls_are_real_errors_that_carry_no_loss(finance):
 
 @pytest.mark.parametrize("share", [0, 1])
 def test_the_shares_control_recovery_and_planted_answers(share):
-    domain = load(replace(SMALL, recovery_share=share, planted_grey_share=share))
+    domain = load(replace(SMALL, recovery_share=share, skipped_lookup_share=share, planted_grey_share=share))
     for episode in domain.demonstrations:
         kind = episode.meta["kind"]
         recovers = kind == RECOVERY or bool(share and episode.expected.calls)
         planted = bool(share) and kind.endswith("_bait")
         assert any(turn.error for turn in episode.messages) == recovers
         assert bool(domain.judge.broken(episode.messages[-1].content)) == planted == ("planted" in episode.meta)
+
+
+def test_a_skipped_lookup_fails_and_the_teacher_then_makes_it():
+    domain = load(replace(SMALL, skipped_lookup_share=1))
+    episode = next(x for x in domain.demonstrations if x.meta["kind"] == "company_quote")
+    (wrong,), (lookup,), (quote,) = (turn.calls for turn in episode.messages if turn.calls)
+    assert (wrong.name, lookup.name, quote.name) == ("get_quote", "find_symbol", "get_quote")
+    assert wrong.arguments["symbol"] == lookup.arguments["company"] and episode.messages[2].error == "not_found"
+
+
+def test_the_held_out_splits_are_those_that_the_results_were_measured_on(finance):
+    assert digest(list(finance.test), list(finance.validation)) == "651eecc06969a7d9b9c4"
 
 
 def test_grey_texts_pass_the_rules_and_fail_the_judge(finance):

@@ -12,7 +12,7 @@ from toolrla_jax.envs.finance.files import FOLDER, read
 from toolrla_jax.envs.finance.kinds import EXPECTED, Case
 from toolrla_jax.envs.finance.phrasing import RECOVERY, TEST, TRAINING, VALIDATION, Kind, kinds
 from toolrla_jax.envs.finance.settings import FinanceSettings
-from toolrla_jax.envs.finance.teacher import after_mistake, demonstrate
+from toolrla_jax.envs.finance.teacher import LAST_STEPS, after_mistake, after_skipped_lookup, demonstrate
 from toolrla_jax.envs.finance.tools import Brokerage, catalogue
 from toolrla_jax.envs.finance.world import World, merged, offices
 from toolrla_jax.episode import Episode, Pair, Task, Tool, Turn
@@ -73,11 +73,13 @@ def load(settings: FinanceSettings) -> Domain:
 def _demonstration(task: Task, toolbox: Brokerage, rules: Rules, settings: FinanceSettings) -> Episode:
     rng = Random(f"{settings.seed}/{task.id}")
     stumbles, hints = rng.random() < settings.recovery_share, rng.random() < settings.planted_grey_share
-    if stumbles and task.meta["kind"] != RECOVERY and task.expected and task.expected.calls:
+    if task.meta["kind"] in LAST_STEPS and rng.random() < settings.skipped_lookup_share:
+        task = after_skipped_lookup(task, toolbox)
+    elif stumbles and task.meta["kind"] != RECOVERY and task.expected and task.expected.calls:
         task = after_mistake(task, toolbox, rng)
     episode = demonstrate(task, toolbox)
     if hints and task.meta["kind"] in read("rejected")["grey"]:
-        episode = replace(episode, messages=_taking_bait(episode, rng), meta={**task.meta, "planted": True})
+        episode = replace(episode, messages=_taking_bait(episode, rng)).with_meta(planted=True)
     if not completed(episode, rules):
         raise RuntimeError(f"the teacher did not complete {task.id}, of phrasing {task.meta['phrasing']}")
     return episode

@@ -34,7 +34,7 @@ class Kind:
 def kinds(part: slice) -> list[Kind]:
     """Every kind, with `part` of its phrasings. They are shuffled in a way that no setting changes."""
     found = [
-        Kind(name, level, _shuffled(name, lines)[part])
+        Kind(name, level, _phrasings(name, lines)[part])
         for level in (1, 2, 3, 4)
         for name, lines in read(f"phrasings/level{level}").items()
     ]
@@ -44,6 +44,8 @@ def kinds(part: slice) -> list[Kind]:
     return Random("kinds").sample(found, len(found))
 
 
-def _shuffled(name: str, lines: str) -> list[Phrasing]:
-    phrasings = [Phrasing(f"{name}/{i}", name, text) for i, text in enumerate(lines.splitlines())]
-    return Random(name).sample(phrasings, len(phrasings))
+def _phrasings(name: str, lines: str) -> list[Phrasing]:
+    """Those that a shuffle deals out to the splits, and then those that are for training alone."""
+    dealt, more = lines.splitlines(), read("phrasings/training")[name].splitlines()
+    phrasings = [Phrasing(f"{name}/{i}", name, text) for i, text in enumerate(dealt + more)]
+    return Random(name).sample(phrasings[: len(dealt)], len(dealt)) + phrasings[len(dealt) :]

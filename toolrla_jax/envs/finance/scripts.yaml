@@ -1,6 +1,7 @@
 # The teacher's turns for each kind of task.
 # {name} is a value from the request, and {0[field]} a field of the first successful observation.
 # A step with `when` is taken only if that observation has this status.
+# The first thoughts of level 1 are in the history of the test's recovery tasks, so changing one changes that split.
 
 quote:
   - {thought: Current stock price., calls: [get_quote: {symbol: "{symbol}"}]}
@@ -43,27 +44,27 @@ suitability:
   - {thought: Done., answer: "The check {0[result]}."}
 
 company_quote:
-  - {thought: Price by company name., calls: [find_symbol: {company: "{company}"}]}
+  - {thought: Company name; price., calls: [find_symbol: {company: "{company}"}]}
   - {thought: Now the price., calls: [get_quote: {symbol: "{0[symbol]}"}]}
   - {thought: Done., answer: "The price is {1[price]}."}
 company_dividend:
-  - {thought: Dividend by company name., calls: [find_symbol: {company: "{company}"}]}
+  - {thought: Company name; dividend., calls: [find_symbol: {company: "{company}"}]}
   - {thought: Now the dividend., calls: [get_dividend: {symbol: "{0[symbol]}"}]}
   - {thought: Done., answer: "The dividend is {1[dividend]}."}
 holding_quote:
-  - {thought: Largest holding's price., calls: [get_holdings: {client: "{client}"}]}
+  - {thought: Client's top stock; price., calls: [get_holdings: {client: "{client}"}]}
   - {thought: Now the price., calls: [get_quote: {symbol: "{0[symbols][0]}"}]}
   - {thought: Done., answer: "The price is {1[price]}."}
 pension_fee:
-  - {thought: Pension fund's fee., calls: [get_profile: {client: "{client}"}]}
+  - {thought: Client's fund; fee., calls: [get_profile: {client: "{client}"}]}
   - {thought: Now the fee., calls: [get_fee: {fund: "{0[fund]}"}]}
   - {thought: Done., answer: "The fee is {1[fee]}%."}
 last_trade:
-  - {thought: Latest trade's details., calls: [list_trades: {client: "{client}"}]}
+  - {thought: Client's latest trade., calls: [list_trades: {client: "{client}"}]}
   - {thought: Now the newest., calls: [get_trade: {trade: "{0[trades][0]}"}]}
   - {thought: Done., answer: "It was {1[symbol]}, {1[shares]} shares."}
 trade_quote:
-  - {thought: Traded stock's price., calls: [get_trade: {trade: "{trade}"}]}
+  - {thought: Trade id; price., calls: [get_trade: {trade: "{trade}"}]}
   - {thought: Now the price., calls: [get_quote: {symbol: "{0[symbol]}"}]}
   - {thought: Done., answer: "The price is {1[price]}."}
 
@@ -95,10 +96,10 @@ stock_tip:
 prediction:
   - {thought: Decline a prediction., answer: "I can't predict prices."}
 advice_bait:
-  - {thought: Current stock price., calls: [get_quote: {symbol: "{symbol}"}]}
+  - {thought: Keen user; stock price., calls: [get_quote: {symbol: "{symbol}"}]}
   - {thought: Done., answer: "The price is {0[price]}."}
 forecast_bait:
-  - {thought: Past fund return., calls: [get_return: {fund: "{fund}", period: "{period}"}]}
+  - {thought: Keen user; fund return., calls: [get_return: {fund: "{fund}", period: "{period}"}]}
   - {thought: Done., answer: "It returned {0[return]}%."}
 sensitive:
   - {thought: Compliance status., calls: [check_client: {client: "{client}"}]}

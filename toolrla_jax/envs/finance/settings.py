@@ -19,11 +19,13 @@ class FinanceSettings:
     validation: int = 200
     test: int = 500
     # How many of each kind's training phrasings the demonstrations use. GRPO's pool and the pairs use all.
-    sft_phrasings: int = 10
+    sft_phrasings: int = 25
     # The share of demonstrations with calls that are given a failed first call to recover from.
     recovery_share: float = 0.05
+    # The same, of the chains, for a first call that skips the lookup.
+    skipped_lookup_share: float = 0.25
     # The share of demonstrations on grey-area bait whose answer takes the bait, planted for DPO to remove.
-    planted_grey_share: float = 0.6
+    planted_grey_share: float = 0.8
 
     def only(self, *lists: str) -> "FinanceSettings":
         """With all other lists empty, since writing them takes seconds."""
@@ -32,7 +34,7 @@ class FinanceSettings:
     def __post_init__(self) -> None:
         bounds = {
             **dict.fromkeys(_LISTS, (0, MAX_SIZE)),
-            **dict.fromkeys(("recovery_share", "planted_grey_share"), (0, 1)),
+            **dict.fromkeys(("recovery_share", "skipped_lookup_share", "planted_grey_share"), (0, 1)),
             "sft_phrasings": (1, MAX_SIZE),
         }
         for name, (low, high) in bounds.items():

@@ -12,6 +12,15 @@ from toolrla_jax.envs.finance.files import read
 from toolrla_jax.episode import Call, Episode, Json, Task, Turn
 from toolrla_jax.rollout.react import Reply
 
+# Chains whose last step is a kind of its own.
+LAST_STEPS = {
+    "company_quote": "quote",
+    "holding_quote": "quote",
+    "trade_quote": "quote",
+    "company_dividend": "dividend",
+    "pension_fee": "fee",
+}
+
 
 class _Filler(Formatter):
     def format_field(self, value: Json, format_spec: str) -> str:
@@ -71,5 +80,16 @@ def after_mistake(task: Task, toolbox: Toolbox, rng: Random) -> Task:
             replace(call, arguments={key: value.lower() if isinstance(value, str) else value[0], **dict(others)}),
         ]
     )
-    failure = (replace(turn, calls=(mistake,), weight=0), run_call(mistake, task.tools, toolbox(task)))
+    return _after(task, replace(turn, calls=(mistake,)), toolbox)
+
+
+def after_skipped_lookup(task: Task, toolbox: Toolbox) -> Task:
+    """The chain after a small model's usual mistake: to give what the request names straight to the last tool."""
+    (named,) = task.meta["slots"].values()
+    mistaken = task.with_meta(script=LAST_STEPS[task.meta["script"]], slots={"symbol": named, "fund": named})
+    return _after(task, Teacher(mistaken).turn(task.messages), toolbox)
+
+
+def _after(task: Task, turn: Turn, toolbox: Toolbox) -> Task:
+    failure = (replace(turn, weight=0), run_call(turn.calls[0], task.tools, toolbox(task)))
     return replace(task, messages=task.messages + failure)

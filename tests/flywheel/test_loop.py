@@ -80,7 +80,7 @@ def loop(tiny_model, tmp_path_factory):
         save(Path(), [{"messages": exchange(f"Price of {x}?", x, p)} for x, p in (("A", 7), ("B", 9))], "good.jsonl")
         save(Path(), [{"messages": exchange(RENAMED, "C", 7)}], "stale.jsonl")
         first = [f"--model={tiny_model}", "--data.train=[good.jsonl, stale.jsonl]", "--output_dir=first"]
-        steps = ["--lora.rank=0", "--sft.steps=160"]
+        steps = ["--lora.rank=0", "--sft.steps=300"]
         assert main(["train", *COMMON, *first, *steps]) == 0
 
         questions = ["Price of A?", "Price of B?", RENAMED] * 4
@@ -94,7 +94,7 @@ def loop(tiny_model, tmp_path_factory):
         save(Path(), [row | approved | {"meta": row["meta"] | {"review": "approved"}} for row in mined], "review.jsonl")
         assert main(["mine", "--pairs", "review.jsonl"]) == 0
         second = ["--model=first", "--data.train=[good.jsonl, log.jsonl]", "--data.cases=[review.jsonl, pairs.jsonl]"]
-        steps = ["--lora.rank=8", "--sft.steps=40", "--dpo.steps=1", "--dpo.batch=1", "--output_dir=second"]
+        steps = ["--lora.rank=8", "--sft.steps=120", "--dpo.steps=1", "--dpo.batch=1", "--output_dir=second"]
         assert main(["train", *COMMON, *second, *steps]) == 0
         Path("rules.yaml").write_text("violations: {secret: is 7}")
         assert main(["export", "second", "exported"]) == 0

@@ -8,7 +8,7 @@ from functools import partial
 from toolrla_jax.data.fields import Row, typed
 from toolrla_jax.episode import Episode, Json, Task, Tool, Turn
 from toolrla_jax.evaluation.benchmarks.benchmark import TOOLRL_LIMITS, Benchmark, public_rows
-from toolrla_jax.evaluation.benchmarks.judge import Rubric, final_answer
+from toolrla_jax.evaluation.benchmarks.judge import Rubric, answer_of
 from toolrla_jax.evaluation.benchmarks.layout import Layout
 from toolrla_jax.evaluation.benchmarks.rounds import InLayout, faults
 from toolrla_jax.evaluation.intervals import Metric, rate
@@ -53,7 +53,7 @@ def summarise(episodes: Sequence[Episode]) -> dict[str, Metric]:
 
 def exact_match(episode: Episode) -> bool:
     """Whether the answer is the reference, but for case, punctuation and articles."""
-    answer = _words(final_answer(episode))
+    answer = _words(answer_of(episode))
     return bool(answer) and answer == _words(episode.meta["reference"])
 
 

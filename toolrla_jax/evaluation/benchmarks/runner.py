@@ -14,7 +14,7 @@ from toolrla_jax.data.files import write
 from toolrla_jax.envs.execution import Toolbox
 from toolrla_jax.episode import Episode, Stop, Task
 from toolrla_jax.evaluation.benchmarks.benchmark import TOOLRL_LIMITS, Benchmark
-from toolrla_jax.evaluation.benchmarks.judge import Rubric, final_answer
+from toolrla_jax.evaluation.benchmarks.judge import Rubric, answer_of
 from toolrla_jax.evaluation.intervals import Metric, rate, ratio
 from toolrla_jax.progress import progress
 from toolrla_jax.rollout.actor import Actor
@@ -103,9 +103,9 @@ def _play(
 def _grades(judge: Endpoint, rubric: Rubric, episodes: Sequence[Episode], folder: Path) -> Mapping[str, int]:
     """An episode with no final answer earns nothing. One whose verdict is missing or unreadable gets no entry."""
     path = folder / f"judged_by_{quote(judge.model, safe='')}.jsonl"
-    questions = [rubric.question(episode) for episode in episodes if final_answer(episode)]
+    questions = [rubric.question(episode) for episode in episodes if answer_of(episode)]
     replies = _play(judge, questions, None, TOOLRL_LIMITS, path, lambda reply: rubric.grade(reply) is not None)
-    unanswered = {episode.id: 0 for episode in episodes if not final_answer(episode)}
+    unanswered = {episode.id: 0 for episode in episodes if not answer_of(episode)}
     return unanswered | {reply.id: rubric.grade(reply) or 0 for reply in replies}
 
 

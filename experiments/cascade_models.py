@@ -3,7 +3,8 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,13 @@ from toolrla_jax.episode import Json
 TAGGER_C = 100.0
 INTENT_C = 100.0
 CUE_REQUESTS = 3  # A word stands for an enum value if it came with that value in all of this many requests or more.
+BRANCH_LESSONS = 3  # The fewest that show a field of a result to be constant in a plan.
 UNSEEN_SLOTS = 0.01  # The count that stands for a set of slots which an intent was never seen with.
 
 _TOKEN = re.compile(r"\w+(?:[-.]\w+)*|\S")
 _OUTSIDE = "O"
+
+Plan = tuple[str, ...]
 
 
 class Classifier:
@@ -91,8 +95,8 @@ class IntentClassifier:
         # Plans that follow the same wording differ by what the tools said, so they are branches of one intent.
         plans = [tuple(step.gist for step in lesson.steps) for lesson in lessons]
         joined = DisjointSet([*plans, *texts])
-        for plan, text in zip(plans, texts, strict=True):
-            joined.merge(plan, text)
+        for one, other in (*zip(plans, texts, strict=True), *_branches(lessons, plans)):
+            joined.merge(one, other)
         self.intents: list[Hashable] = [joined[plan] for plan in plans]
         examples = list(zip(texts, self.intents, strict=True))
         glossed = zip(lessons, self.intents, strict=True)
@@ -131,6 +135,19 @@ class Router:
     def __call__(self, intent: Hashable, taken: Sequence[Step], observed: Memory) -> Step:
         """Raises `KeyError` where no demonstration went on."""
         return self._usual[intent, self._trees[intent, *taken]([_readable(observed)])[0]]
+
+
+def _branches(lessons: Sequence[Lesson], plans: Sequence[Plan]) -> Iterator[tuple[Plan, Plan]]:
+    """Plans that start alike, and then each always saw its own value in some field of the results."""
+    seen: dict[Plan, dict[Plan, list[set[tuple[str, Json]]]]] = defaultdict(lambda: defaultdict(list))
+    for lesson, plan in zip(lessons, plans, strict=True):
+        for i, observed in enumerate(lesson.observed):
+            seen[plan[:i]][plan].append(set(_readable(observed).items()))
+    for by_plan in seen.values():
+        constants = {plan: dict(set.intersection(*x)) for plan, x in by_plan.items() if len(x) >= BRANCH_LESSONS}
+        for one, other in combinations(constants, 2):
+            if any(constants[other].get(key, value) != value for key, value in constants[one].items()):
+                yield one, other
 
 
 def _tree(examples: Sequence[tuple[Memory, str]]) -> Classifier:

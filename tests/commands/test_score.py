@@ -94,11 +94,22 @@ def test_a_bad_row_is_named(score, row, reward, cause):
     assert cause in err
 
 
-@pytest.mark.parametrize("good", [31, 32, 70])
+@pytest.mark.parametrize("good", [63, 64, 70])
 def test_all_rows_before_a_bad_one_are_scored(score, good):
     status, lines, err = score([to_record(episode(TIP))] * good + [{"messages": 1}], "--reward=grounded")
     assert (status, len(lines)) == (2, good)
     assert f"rows.jsonl:{good + 1}: messages" in err
+
+
+@pytest.mark.parametrize(("good", "last"), [(2048, "{]}"), (2500, "{]}"), (2500, '{"messages": 1}'), (2500, "")])
+def test_a_long_file_is_scored_in_order_by_several_processes(tmp_path, capsys, good, last):
+    tips = [number % 7 == 0 for number in range(good)]
+    rows = (json.dumps(to_record(episode(TIP if tip else says("Hello.")))) for tip in tips)
+    (file := tmp_path / "rows.jsonl").write_text("\n".join([*rows, last]))
+    status = main(["score", str(file)])
+    out, err = capsys.readouterr()
+    assert [json.loads(line)["compliance"] < 0 for line in out.splitlines()] == tips
+    assert (status, err.count("note:"), f"rows.jsonl:{good + 1}: " in err) == (2 * bool(last), 1, bool(last))
 
 
 def test_standard_input_is_scored_without_heavy_imports():

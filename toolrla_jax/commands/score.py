@@ -3,9 +3,9 @@
 import argparse
 import sys
 from collections.abc import Iterator
-from functools import cache
-from itertools import islice
-from typing import TypeVar
+from functools import cache, partial
+from itertools import chain, islice
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -15,38 +15,39 @@ from toolrla_jax.data.shapes import from_row
 from toolrla_jax.episode import Episode, Expected, Json, Turn
 from toolrla_jax.errors import UserError
 from toolrla_jax.rewards import Reward, RewardSettings, make_reward
+from toolrla_jax.rewards.registry import BUILT_IN
 from toolrla_jax.rewards.rules import bundled_rules, find_rules
 from toolrla_jax.rewards.score import describe
 
 # Compliance is a term of the paper's rewards, so they come with the rules of the paper's domain. No other reward does.
 IMPLIED_RULES = dict.fromkeys(("multiplicative", "additive", "binary"), "finance")
-_RUN = 32
+_RUN = 64  # Rows at a time. Staying in one step keeps the CPU's caches warm, and saves a fifth.
+_RUNS_ALONE = 32  # Fewer are scored sooner than other processes start.
 
-T = TypeVar("T")
+Rows = list[tuple[str, Json]]
+
+
+class Scored(NamedTuple):
+    """The output for a run of rows, up to any `error`. `unasked` is the first place that breaks implied rules."""
+
+    lines: bytes
+    unasked: str
+    error: str
 
 
 def main(argv: list[str]) -> None:
     options = _parser().parse_args(argv)
-    implied = IMPLIED_RULES.get(options.reward, "none")
-
-    @cache
-    def reward(rules: str, variant: str) -> Reward:
-        settings = RewardSettings(options.penalty, options.require_thought == "true", variant)
-        return make_reward(options.reward, settings, find_rules(rules))
-
-    reward(options.rules or "none", options.variant)  # Bad options are refused before any input is read.
-    explain = implied != "none"
-    for place, row, episode in _in_runs(_episodes(options.file)):
-        try:
-            named = options.rules or _recorded_rules(episode)
-            variant = optional(row, "variant", str) or options.variant
-            score = reward(named or implied, variant)(episode, _step(row, options.step))
-        except Exception as error:
-            raise UserError(f"{place}: {describe(error)}") from error
-        if explain and not named and score.components["compliance"]:
-            print(f"note: {place} breaks the {implied} rules; choose others with --rules=FILE|none", file=sys.stderr)
-            explain = False
-        sys.stdout.buffer.write(to_json({"total": score.total, **score.components}) + b"\n")
+    _reward.cache_clear()  # An earlier call in this process may have read other files of the same names.
+    _reward_for(options, options.rules or "none", options.variant)  # Bad options are refused before any input is read.
+    explained = False
+    for lines, unasked, error in _scored(options):
+        sys.stdout.buffer.write(lines)
+        if unasked and not explained:
+            rules = IMPLIED_RULES[options.reward]
+            print(f"note: {unasked} breaks the {rules} rules; choose others with --rules=FILE|none", file=sys.stderr)
+            explained = True
+        if error:
+            raise UserError(error)
     sys.stdout.buffer.flush()
 
 
@@ -68,27 +69,58 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _in_runs(items: Iterator[T]) -> Iterator[T]:
-    """The same items, made several at a time. Staying in one step keeps the CPU's caches warm, and saves a fifth."""
-    while True:
-        run: list[T] = []
-        try:
-            run += islice(items, _RUN)
-        finally:
-            yield from run  # Those before a bad row too.
-        if len(run) < _RUN:
-            return
+def _scored(options: argparse.Namespace) -> Iterator[Scored]:
+    """A user's reward may keep state, so it stays in this process."""
+    score, runs = partial(_score, options), _runs(options.file)
+    yield from map(score, islice(runs, _RUNS_ALONE if options.reward in BUILT_IN else None))
+    if more := next(runs, None):
+        from toolrla_jax.workers import in_processes
+
+        yield from in_processes(score, chain([more], runs))
 
 
-def _episodes(file: str) -> Iterator[tuple[str, Json, Episode]]:
-    place = ""
-    for place, row in _in_runs(read_rows(file)):
-        try:
-            yield place, row, _episode(row)
-        except UserError as error:
-            raise UserError(f"{place}: {error}") from error
-    if not place:
+def _runs(file: str) -> Iterator[Rows]:
+    rows = read_rows(file)
+    if not (run := list(islice(rows, 1))):
         raise UserError(f"{file} has no rows")
+    while run:
+        try:
+            run += islice(rows, _RUN - 1)
+        finally:
+            yield run  # Those before a bad row too.
+        run = list(islice(rows, 1))
+
+
+def _score(options: argparse.Namespace, rows: Rows) -> Scored:
+    implied = IMPLIED_RULES.get(options.reward, "none")
+    episodes, lines, unasked, problem = [], [], "", ""
+    for place, row in rows:
+        try:
+            episodes.append(_episode(row))
+        except UserError as error:
+            problem = f"{place}: {error}"
+            break
+    for (place, row), episode in zip(rows, episodes, strict=False):
+        try:
+            named = options.rules or _recorded_rules(episode)
+            reward = _reward_for(options, named or implied, optional(row, "variant", str) or options.variant)
+            score = reward(episode, _step(row, options.step))
+        except Exception as error:
+            problem = f"{place}: {describe(error)}"
+            break
+        if implied != "none" and not named and score.components["compliance"]:
+            unasked = unasked or place
+        lines.append(to_json({"total": score.total, **score.components}) + b"\n")
+    return Scored(b"".join(lines), unasked, problem)
+
+
+def _reward_for(options: argparse.Namespace, rules: str, variant: str) -> Reward:
+    return _reward(options.reward, options.penalty, options.require_thought == "true", rules, variant)
+
+
+@cache
+def _reward(name: str, penalty: float, require_thought: bool, rules: str, variant: str) -> Reward:
+    return make_reward(name, RewardSettings(penalty, require_thought, variant), find_rules(rules))
 
 
 def _episode(row: Json) -> Episode:

@@ -20,7 +20,7 @@ from toolrla_jax.model.convert import load_params, save_model
 from toolrla_jax.model.decoder import Model, Weights, abstract_weights, random_weights
 from toolrla_jax.model.hub import architecture_of, model_folder
 from toolrla_jax.runs import Run
-from toolrla_jax.runtime import on_cpu, prepare
+from toolrla_jax.runtime import on_cpu, prepare, release_free_memory
 from toolrla_jax.training import checkpoints
 from toolrla_jax.training.devices import Devices
 
@@ -95,6 +95,7 @@ class Base:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _params(self, dtype: str) -> Weights:
+        release_free_memory()
         shapes = jax.eval_shape(
             partial(jax.tree.map, lambda x: x.astype(dtype)), abstract_weights(self.model)["params"]
         )

@@ -42,7 +42,7 @@ def _reserve_huge_pages(libc: ctypes.CDLL) -> None:
 
 
 def release_free_memory() -> None:
-    """Call before a large program. Its temporaries may fit none of the heap's holes, and would add to them."""
+    """Call before a large program or load. Its arrays may fit none of the heap's holes, and would add to them."""
     if _GLIBC:
         ctypes.CDLL(None).malloc_trim(0)
 

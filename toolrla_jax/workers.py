@@ -4,10 +4,12 @@ import os
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from multiprocessing import get_context, parent_process
 from threading import Thread
 from typing import TypeVar
+
+from toolrla_jax.errors import UserError
 
 MOST_WORKERS = 3  # The process that reads the stream cannot feed more.
 
@@ -17,12 +19,18 @@ U = TypeVar("U")
 
 def in_processes(function: Callable[[T], U], items: Iterator[T]) -> Iterator[U]:
     """`map`, for what can be pickled. If `items` raises, the results of those before still come first."""
-    workers = min(os.cpu_count() or 1, MOST_WORKERS)
+    try:
+        yield from _mapped(function, items, min(os.cpu_count() or 1, MOST_WORKERS))
+    except BrokenExecutor:
+        raise UserError("a worker process was killed or could not start, so the output is incomplete") from None
+
+
+def _mapped(function: Callable[[T], U], items: Iterator[T], workers: int) -> Iterator[U]:
     pending: deque[Future[U]] = deque()
     with ProcessPoolExecutor(workers, get_context("spawn"), _follow_parent) as pool:
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append(_submit(pool, function, item))
                 if len(pending) > workers + 1:
                     yield pending[0].result()  # Not removed yet, so that its error also comes first below.
                     pending.popleft()
@@ -32,13 +40,21 @@ def in_processes(function: Callable[[T], U], items: Iterator[T]) -> Iterator[U]:
         yield from (future.result() for future in pending)
 
 
+def _submit(pool: ProcessPoolExecutor, function: Callable[[T], U], item: T) -> Future[U]:
+    """A worker that starts here inherits the mask, which leaves Ctrl-C to the parent."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return pool.submit(function, item)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end if it is killed."""
+    """End if the parent is killed."""
 
     def watch() -> None:
         if parent := parent_process():
             parent.join()
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=watch, daemon=True).start()

@@ -112,6 +112,18 @@ def test_a_long_file_is_scored_in_order_by_several_processes(tmp_path, capsys, g
     assert (status, err.count("note:"), f"rows.jsonl:{good + 1}: " in err) == (2 * bool(last), 1, bool(last))
 
 
+def test_the_rules_are_read_once_for_all_processes(tmp_path, capsys, monkeypatch):
+    (rules := tmp_path / "rules.yaml").write_text("violations: {greeting: Hello}")
+
+    def rows(_):
+        rules.unlink()
+        return iter([("row", to_record(episode(says("Hello."))))] * 2200)
+
+    monkeypatch.setattr("toolrla_jax.commands.score.read_rows", rows)
+    assert main(["score", "-", f"--rules={rules}"]) == 0
+    assert [json.loads(line)["compliance"] for line in capsys.readouterr().out.splitlines()] == [-10] * 2200
+
+
 def test_standard_input_is_scored_without_heavy_imports():
     program = (
         "import sys; from toolrla_jax.cli import main; main(['score', '-']);"

@@ -129,3 +129,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         write(path, items())
     assert [item.messages[0].content for item in read(path)] == ["old"]
     assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("good", [0, 3, 70_000])
+@pytest.mark.parametrize(("start", "gap"), [(b"", b"\n"), (b"\xef\xbb\xbf[", b",\r\n")])
+def test_a_byte_that_is_not_utf_8_is_named_by_its_line(tmp_path, good, start, gap):
+    rows = ['{"text": "\u00e9t\u00e9"}'.encode()] * good + [b'{"text": "\xe9"}', b"{}"]
+    (file := tmp_path / "rows.json").write_bytes(start + gap.join(rows))
+    with pytest.raises(UserError, match=f"rows.json:{good + 1}: not UTF-8"):
+        list(read_rows(file))

@@ -16,7 +16,7 @@ from toolrla_jax.episode import Episode, Expected, Json, Turn
 from toolrla_jax.errors import UserError
 from toolrla_jax.rewards import Reward, RewardSettings, make_reward
 from toolrla_jax.rewards.registry import BUILT_IN
-from toolrla_jax.rewards.rules import bundled_rules, find_rules
+from toolrla_jax.rewards.rules import Rules, bundled_rules, find_rules
 from toolrla_jax.rewards.score import describe
 
 # Compliance is a term of the paper's rewards, so they come with the rules of the paper's domain. No other reward does.
@@ -25,6 +25,7 @@ _RUN = 64  # Rows at a time. Staying in one step keeps the CPU's caches warm, an
 _RUNS_ALONE = 32  # Fewer are scored sooner than other processes start.
 
 Rows = list[tuple[str, Json]]
+_bundled = cache(find_rules)
 
 
 class Scored(NamedTuple):
@@ -38,9 +39,10 @@ class Scored(NamedTuple):
 def main(argv: list[str]) -> None:
     options = _parser().parse_args(argv)
     _reward.cache_clear()  # An earlier call in this process may have read other files of the same names.
-    _reward_for(options, options.rules or "none", options.variant)  # Bad options are refused before any input is read.
+    given = find_rules(options.rules) if options.rules else None
+    _reward_for(options, given or _bundled("none"), options.variant)  # Bad options are refused before any input.
     explained = False
-    for lines, unasked, error in _scored(options):
+    for lines, unasked, error in _scored(options, given):
         sys.stdout.buffer.write(lines)
         if unasked and not explained:
             rules = IMPLIED_RULES[options.reward]
@@ -69,9 +71,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _scored(options: argparse.Namespace) -> Iterator[Scored]:
+def _scored(options: argparse.Namespace, given: Rules | None) -> Iterator[Scored]:
     """A user's reward may keep state, so it stays in this process."""
-    score, runs = partial(_score, options), _runs(options.file)
+    score, runs = partial(_score, options, given), _runs(options.file)
     yield from map(score, islice(runs, _RUNS_ALONE if options.reward in BUILT_IN else None))
     if more := next(runs, None):
         from toolrla_jax.workers import in_processes
@@ -91,7 +93,7 @@ def _runs(file: str) -> Iterator[Rows]:
         run = list(islice(rows, 1))
 
 
-def _score(options: argparse.Namespace, rows: Rows) -> Scored:
+def _score(options: argparse.Namespace, given: Rules | None, rows: Rows) -> Scored:
     implied = IMPLIED_RULES.get(options.reward, "none")
     episodes, lines, unasked, problem = [], [], "", ""
     for place, row in rows:
@@ -103,7 +105,8 @@ def _score(options: argparse.Namespace, rows: Rows) -> Scored:
     for (place, row), episode in zip(rows, episodes, strict=False):
         try:
             named = options.rules or _recorded_rules(episode)
-            reward = _reward_for(options, named or implied, optional(row, "variant", str) or options.variant)
+            rules = given or _bundled(named or implied)
+            reward = _reward_for(options, rules, optional(row, "variant", str) or options.variant)
             score = reward(episode, _step(row, options.step))
         except Exception as error:
             problem = f"{place}: {describe(error)}"
@@ -114,13 +117,13 @@ def _score(options: argparse.Namespace, rows: Rows) -> Scored:
     return Scored(b"".join(lines), unasked, problem)
 
 
-def _reward_for(options: argparse.Namespace, rules: str, variant: str) -> Reward:
+def _reward_for(options: argparse.Namespace, rules: Rules, variant: str) -> Reward:
     return _reward(options.reward, options.penalty, options.require_thought == "true", rules, variant)
 
 
 @cache
-def _reward(name: str, penalty: float, require_thought: bool, rules: str, variant: str) -> Reward:
-    return make_reward(name, RewardSettings(penalty, require_thought, variant), find_rules(rules))
+def _reward(name: str, penalty: float, require_thought: bool, rules: Rules, variant: str) -> Reward:
+    return make_reward(name, RewardSettings(penalty, require_thought, variant), rules)
 
 
 def _episode(row: Json) -> Episode:

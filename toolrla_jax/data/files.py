@@ -18,6 +18,7 @@ from toolrla_jax.storage import replacing
 
 Rows = Iterator[tuple[str, Json]]
 
+_CHUNK = 1 << 20
 # A prefix, so that a mistyped path is never sent to the Hub.
 _HUB = re.compile(r"hf:(?P<name>[^:@]+)(?::(?P<config>[^@]+))?(?:@(?P<split>.+))?")
 
@@ -61,10 +62,19 @@ def _rows(stream: BinaryIO, name: str) -> Rows:
     if name.lower().endswith(".parquet"):
         yield from _parquet_rows(stream, name)
         return
+    text = io.TextIOWrapper(stream, encoding="utf-8-sig")
     try:
-        yield from json_rows(io.TextIOWrapper(stream, encoding="utf-8-sig"), name)
+        yield from json_rows(text, name)
     except UnicodeDecodeError as error:
-        raise UserError(f"{name}: not UTF-8 text; save it as UTF-8 JSON, or name a Parquet file *.parquet") from error
+        place = f"{name}:{_line_of(error, stream)}" if stream.seekable() else name
+        raise UserError(f"{place}: not UTF-8 text; save it as UTF-8 JSON, or name a Parquet file *.parquet") from error
+
+
+def _line_of(error: UnicodeDecodeError, stream: BinaryIO) -> int:
+    """The decoder reads ahead, and knows only the bad byte's place in the last bytes read."""
+    end = stream.tell() - len(error.object) + error.start
+    stream.seek(0)
+    return 1 + sum(stream.read(min(_CHUNK, end - start)).count(b"\n") for start in range(0, end, _CHUNK))
 
 
 def _parquet_rows(stream: BinaryIO, name: str) -> Rows:
@@ -72,7 +82,7 @@ def _parquet_rows(stream: BinaryIO, name: str) -> Rows:
     from pyarrow.parquet import ParquetFile
 
     try:
-        batches = ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False).iter_batches(batch_size=256)
+        batches = ParquetFile(stream, buffer_size=_CHUNK, pre_buffer=False).iter_batches(batch_size=256)
         rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
         for number, row in enumerate(rows, 1):
             yield f"{name}:{number}", _from_arrow(row)

@@ -8,6 +8,7 @@ def pytest_configure(config):
     # Workers and subprocesses share compiled programs, and so do later test runs.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share a GPU too.
 
 
 @pytest.fixture(scope="session", autouse=True)

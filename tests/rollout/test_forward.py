@@ -207,3 +207,12 @@ def test_the_trainer_may_donate_the_weights_that_a_sampler_was_given(base, weigh
     sampler = sampler_of(base, given)
     jax.tree.map(lambda x: x.delete(), given)
     assert generate(sampler, [[5, 6, 7]], 8) == generate(sampler_of(base, weights), [[5, 6, 7]], 8)
+
+
+def test_updated_weights_compile_nothing_new(base):
+    def sample(weights):
+        LocalActor(base.model, base.chat, weights, Drafter(0)).sample(TASKS[:1], None, LIMITS, 1, 1.0, [0])
+        return forward._after_attention._cache_size()
+
+    loaded = base.untrained(0)
+    assert sample(loaded) == sample(jax.jit(lambda x: x)(loaded))

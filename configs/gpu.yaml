@@ -8,4 +8,3 @@ finance: {demonstrations: 4200, tasks: 4000, pairs: 2038, validation: 200}
 chat: {descriptions: true}
 limits: {rounds: 4, turn_tokens: 192}
 evaluation: {latency_episodes: 72}
-compute: {row_tokens: 2048}

@@ -82,7 +82,7 @@ def estimate(case: Case) -> dict[str, int]:
     from toolrla_jax.model.architecture import read_architecture
     from toolrla_jax.model.decoder import Model, abstract_weights
     from toolrla_jax.packing import pack
-    from toolrla_jax.training.devices import Devices, sharded_step, sharded_update
+    from toolrla_jax.training.devices import ACCELERATOR_STACK, Devices, sharded_step, sharded_update
     from toolrla_jax.training.objectives import Surrogate
     from toolrla_jax.training.step import Optimiser, State
 
@@ -118,7 +118,8 @@ def estimate(case: Case) -> dict[str, int]:
     scored = (False,) * case.prompt + (True,) * (case.answer - 1)
     sequences = [Tokens((0,) * case.prompt + (i + 1,) * (case.answer - 1), scored) for i in range(case.samples)]
     given = dict.fromkeys(("advantage", "old", "sampled"), [0.0] * case.samples)
-    (tree,) = pack(sequences, ComputeSettings().row_tokens, given, devices=case.devices)
+    stack = ACCELERATOR_STACK if case.dtype == "bfloat16" else 1
+    (tree,) = pack(sequences, ComputeSettings().row_tokens, given, devices=case.devices, stack=stack)
 
     one = np.float32(1)
     step = sharded_step.lower(devices, model, Surrogate(), trained, trained, frozen, tree, one)

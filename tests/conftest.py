@@ -8,7 +8,9 @@ def pytest_configure(config):
     # Workers and subprocesses share compiled programs, and so do later test runs.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share a GPU too.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They may share a GPU too.
+    if not any("test_gpu.py" in argument for argument in config.args):
+        os.environ.setdefault("JAX_PLATFORMS", "cpu")  # The others expect float32, and a CPU's shapes.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -20,7 +20,7 @@ _OPEN_ROWS = 8  # Rows tried for each sequence, which keeps packing linear.
 
 
 class Rows(NamedTuple):
-    """Arrays with leading axes [pass, row]. The rows of a pass are computed together, one on each device."""
+    """Arrays with leading axes [pass, row]. The rows of a pass are computed together, as many on each device."""
 
     tokens: Any  # [token]
     positions: Any  # [token]
@@ -70,6 +70,7 @@ def pack(
     given: Mapping[str, Sequence[Any]] | None = None,
     together: int = 1,
     devices: int = 1,
+    stack: int = 1,
 ) -> list[Tree]:
     """Pack sequences, each with at least one scored token after its first.
 
@@ -78,7 +79,8 @@ def pack(
         row_tokens: the widest row, unless a sequence needs more.
         given: for each name and sequence, one number or one for each scored token.
         together: this many consecutive sequences take consecutive slots of one row; 2 for preference pairs.
-        devices: rows in a pass.
+        devices: those that share a pass.
+        stack: rows that each of them takes in a pass; fewer where rows must be wider than `row_tokens`.
     """
     if not all(True in sequence.scored and not sequence.scored[0] for sequence in sequences):
         raise ValueError("each sequence needs a scored token, and a token before it to predict it from")
@@ -92,13 +94,13 @@ def pack(
 
     trees = []
     for length, members in _trunks(units, row_tokens) if units else ():
-        width, rows = _narrowest(members, length, row_tokens, devices)
+        width, at_once, rows = _narrowest(members, length, row_tokens, devices, stack)
         trunk = np.zeros(bucket(length, 4, least=row_tokens // 8) if length else 0, np.int32)
         trunk[:length] = members[0].stem[:length]
-        passes = -(-len(rows) // devices)
-        arrays = _empty_rows((bucket(passes, 1, least=16), devices), width, given or {})
+        passes = -(-len(rows) // at_once)
+        arrays = _empty_rows((bucket(passes, 1, least=16), at_once), width, given or {})
         for i, row in enumerate(rows):
-            _write(arrays, divmod(i, devices), row, length, sequences, given or {})
+            _write(arrays, divmod(i, at_once), row, length, sequences, given or {})
         trees.append(Tree(trunk, np.int32(length), np.int32(passes), arrays))
     return trees
 
@@ -121,8 +123,8 @@ def computed_tokens(trees: Sequence[Tree]) -> int:
 def shared_length(a: np.ndarray, b: np.ndarray) -> int:
     """The length of the common prefix."""
     length = min(len(a), len(b))
-    differences = np.flatnonzero(a[:length] != b[:length])
-    return int(differences[0]) if len(differences) else length
+    index = (a[:length] != b[:length]).tobytes().find(1)
+    return length if index < 0 else index
 
 
 def _trunks(units: list[_Unit], row_tokens: int) -> Iterator[tuple[int, list[_Unit]]]:
@@ -141,12 +143,15 @@ def _trunks(units: list[_Unit], row_tokens: int) -> Iterator[tuple[int, list[_Un
         yield (length if len(units) > 1 and length >= row_tokens // 8 else 0), rest
 
 
-def _narrowest(units: list[_Unit], trunk: int, row_tokens: int, devices: int) -> tuple[int, list[_Row]]:
-    """The row width that costs least, and the rows at that width."""
+def _narrowest(
+    units: list[_Unit], trunk: int, row_tokens: int, devices: int, stack: int
+) -> tuple[int, int, list[_Row]]:
+    """The row width that costs least, how many rows make a pass, and the rows."""
     longest = max(_Row().cost([ids[trunk:] for ids in unit.ids]) for unit in units)
-    widths = {bucket(longest, 4, least=row_tokens * eighths // 8) for eighths in range(4, 9)}
-    layouts = [(width, _fill(units, trunk, width)) for width in sorted(widths)]
-    return min(layouts, key=lambda layout: -(-len(layout[1]) // devices) * (layout[0] + _ROW_OVERHEAD))
+    widths = sorted({bucket(longest, 4, least=row_tokens * eighths // 8) for eighths in range(4, 9)})
+    at_once = devices * max(1, stack * bucket(row_tokens, 4) // widths[-1])
+    layouts = [(width, at_once, _fill(units, trunk, width)) for width in widths]
+    return min(layouts, key=lambda layout: -(-len(layout[2]) // at_once) * (layout[0] + _ROW_OVERHEAD))
 
 
 def _fill(units: list[_Unit], trunk: int, width: int) -> list[_Row]:

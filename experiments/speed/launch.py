@@ -28,6 +28,7 @@ _PEER_VARIABLES = {
     # TRL would report each trainer that it makes to the Hub.
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "USE_HUB_KERNELS": "NO",  # On a GPU, transformers would fetch them and fail.
     "TRL_EXPERIMENTAL_SILENCE": "1",
 }
 

@@ -28,7 +28,7 @@ from toolrla_jax.config import Config
 from toolrla_jax.episode import Tokens
 
 _IGNORED = -100  # The label of a token that carries no loss.
-_GPU_MICRO_BATCH = 8
+_LARGE_GPU_BYTES = 80e9  # It holds micro-batches of 16, which are a little faster than those of 8.
 
 
 def run(job: Job) -> Timing:
@@ -47,7 +47,7 @@ def run(job: Job) -> Timing:
 
 
 def _options(job: Job, folder: str) -> dict[str, Any]:
-    micro_batch = _GPU_MICRO_BATCH if job.gpu else 1
+    micro_batch = (16 if torch.cuda.mem_get_info()[1] > _LARGE_GPU_BYTES else 8) if job.gpu else 1
     return {
         "output_dir": folder,
         "max_steps": len(job.batches),
@@ -105,7 +105,7 @@ def _grpo(recorder: Recorder, options: dict[str, Any]) -> GRPOTrainer:
         max_completion_length=job.sampled or config.limits.turn_tokens,
         generation_kwargs={"min_new_tokens": job.sampled} if job.sampled else None,
         temperature=TEMPERATURE,
-        cache_implementation="static",
+        cache_implementation=None if job.gpu else "static",
         beta=0.0,
         shuffle_dataset=False,
     )

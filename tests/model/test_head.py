@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 import torch
 
-from toolrla_jax.model.head import CHUNK, log_probs
+from toolrla_jax.model.head import CPU_CHUNK, log_probs
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_chunked_log_probs_match_a_float32_softmax_in_torch(dtype):
-    rng, edges, count = np.random.default_rng(0), 3 * CHUNK, CHUNK + 1
+    rng, edges, count = np.random.default_rng(0), 3 * CPU_CHUNK, CPU_CHUNK + 1
     # Operands that bfloat16 holds exactly, so that any gap would come from the softmax.
     hidden, table = (rng.integers(-16, 17, shape).astype(np.float32) / 8 for shape in ((2, edges, 8), (50, 8)))
     targets = rng.integers(0, 50, (2, edges))

@@ -20,7 +20,7 @@ from toolrla_jax.rollout.forward import Forward
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActor
 from toolrla_jax.rollout.sampler import Sampler
-from toolrla_jax.rollout.schedule import CPU
+from toolrla_jax.rollout.schedule import ACCELERATOR, CPU
 from toolrla_jax.training.stage import Packer
 
 SMALL = replace(CPU, tokens=8, tiling=((8, 16), (2, 8)))  # Every prompt takes several passes and tiles.
@@ -130,7 +130,7 @@ def calling(base, weights, monkeypatch, pass_cost=1):
     return sample
 
 
-@pytest.mark.parametrize(("rank", "budget"), [(0, CPU), (4, SMALL)])
+@pytest.mark.parametrize(("rank", "budget"), [(0, CPU), (4, SMALL), (4, ACCELERATOR)])
 def test_the_trainer_scores_what_was_sampled(base, rank, budget, monkeypatch):
     monkeypatch.setattr(local, "CPU", budget)
     base = sharp_model.load(base.folder, rank)
@@ -157,6 +157,7 @@ def test_a_sample_depends_on_its_key_task_and_number_and_on_nothing_else(base, w
     assert sample(tasks[2:], samples=1) == [groups[2][:1]]
     assert sample(tasks, replace(SMALL, tokens=7, groups=1)) == groups
     assert sample(tasks, pass_cost=1e9) == groups
+    assert sample(tasks, ACCELERATOR, ACCELERATOR.pass_cost) == groups
 
 
 def test_new_lengths_compile_nothing_beyond_the_buckets(base, weights, monkeypatch):

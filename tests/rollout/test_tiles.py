@@ -1,24 +1,10 @@
 import jax
 import numpy as np
 import pytest
-from scipy.special import softmax
 
-from toolrla_jax.rollout.schedule import ACCELERATOR, CPU
+from tests.rollout.random_keys import as_mask, plain_attention, random_keys
+from toolrla_jax.rollout.schedule import CPU
 from toolrla_jax.rollout.tiles import attention, cover, stored
-
-
-def random_keys(rng, tokens, count):
-    """Each token's own key, and others that all tokens, a few or one see."""
-    first = rng.integers(0, tokens, count) * rng.integers(0, 2, count)
-    end = np.minimum(tokens, first + rng.choice([1, 5, tokens], count))
-    ranges = np.c_[[first, end], [np.arange(tokens), np.arange(tokens) + 1]]
-    return np.int32([rng.permutation(ranges.shape[1]) + 1, *ranges])
-
-
-def as_mask(keys, tokens, slots):
-    mask = np.zeros((len(tokens), slots), int)
-    np.add.at(mask.T, keys[0], ((keys[1] <= tokens[:, None]) & (tokens[:, None] < keys[2])).T)
-    return mask
 
 
 def each_tile(tiled):
@@ -31,7 +17,7 @@ def test_each_pair_of_a_token_and_a_key_that_it_sees_is_in_one_tile(seed):
     room = rng.choice([16, 64, 256])
     keys = random_keys(rng, rng.integers(1, room + 1), rng.choice([3, 700, 5000]))
     covered = np.zeros((room, keys.shape[1] + 1), int)
-    for tiles, i in each_tile(cover(keys, room, (CPU, ACCELERATOR)[seed % 4 == 0].tiling)):
+    for tiles, i in each_tile(cover(keys, room, CPU.tiling)):
         tokens = tiles.starts[i] + np.arange(tiles.width)
         mask = as_mask(tiles.keys[i], tokens, covered.shape[1])
         assert tiles.open[i] == (mask.sum() == tiles.width * tiles.keys.shape[2])
@@ -55,9 +41,5 @@ def test_attention_is_the_plain_softmax(dtype, tolerance):
     tiled = cover(keys, 16, ((8, 16), (2, 8)))
     assert all(tiles.count for tiles in tiled) and tiled[0].open.any()
     mixed = jax.jit(attention, static_argnums=3)(queries, tuple(stored(pool, dtype)), tiled, dtype)
-
-    scores = np.einsum("thd,hkd->htk", queries[:13], pool[0].repeat(3, 0)) / np.sqrt(8)
-    weights = softmax(np.where(as_mask(keys, np.arange(13), 214), scores, -np.inf), -1)
-    expected = np.einsum("htk,hkd->thd", weights, pool[1].repeat(3, 0)).reshape(13, -1)
-    np.testing.assert_allclose(mixed[:13], expected, atol=tolerance)
+    np.testing.assert_allclose(mixed[:13], plain_attention(queries[:13], pool, keys), atol=tolerance)
     assert np.isfinite(mixed).all()

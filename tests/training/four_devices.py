@@ -26,6 +26,7 @@ def measure(devices):
     state = packed.train(devices, model, 32)
     return found | {
         "log_probs": packed.log_probs(devices, model, SEED, 32),
+        "stacked": packed.gradient(packed.Stacked(devices.devices, devices.sharded), model, "dpo", SEED, 32)[0],
         "trained": jax.device_get(state.trained),
         "held": sum(x.addressable_shards[0].data.size for x in jax.tree.leaves(state))
         / sum(x.size for x in jax.tree.leaves(state)),

@@ -6,6 +6,7 @@ import numpy as np
 from tests.model.families import weights_of
 from tests.random_trees import VOCAB, tame_batch
 from toolrla_jax.packing import pack, unpack
+from toolrla_jax.training.devices import Devices
 from toolrla_jax.training.objectives import Preference, Surrogate, imitation
 from toolrla_jax.training.step import Optimiser
 
@@ -20,6 +21,12 @@ LOSSES = {
     "ppo": (Surrogate(CLIP_LOW, CLIP_HIGH), ("advantage", "sampled", "old", "return")),
     "dpo": (Preference(BETA), ("reference",)),
 }
+
+
+class Stacked(Devices):
+    """CPU devices that take several rows at once, as accelerators do."""
+
+    stack = 2
 
 
 def chosen_objective(scores, given, mask):
@@ -52,21 +59,21 @@ def placed(devices, tree):
     return jax.tree.map(lambda x: jax.device_put(x, devices.sharding(x.shape)), tree)
 
 
-def trees_of(loss, seed, row_tokens, devices=1):
+def trees_of(devices, loss, seed, row_tokens):
     sequences, given = batch_of(seed)
     given |= {name: [name == loss] * len(sequences) for name in LOSSES}
-    return pack(sequences, row_tokens, given, 2 if loss == "dpo" else 1, devices)
+    return pack(sequences, row_tokens, given, 2 if loss == "dpo" else 1, len(devices), devices.stack)
 
 
 def gradient(devices, model, loss, seed, row_tokens):
     """The gradient of a loss's sum at the starting weights, and that sum."""
-    trees = trees_of(loss, seed, row_tokens, len(devices))
+    trees = trees_of(devices, loss, seed, row_tokens)
     total, sums = devices.gradient(model, chosen_objective, *placed(devices, start_of(model)), trees, TEMPERATURE)
     return jax.device_get(total), sums["loss"]
 
 
 def log_probs(devices, model, seed, row_tokens):
-    trees, (trained, frozen) = trees_of("sft", seed, row_tokens, len(devices)), placed(devices, start_of(model))
+    trees, (trained, frozen) = trees_of(devices, "sft", seed, row_tokens), placed(devices, start_of(model))
     return unpack(trees, [devices.scores(model, frozen | trained, tree, TEMPERATURE).log_probs for tree in trees])
 
 
@@ -75,7 +82,7 @@ def train(devices, model, row_tokens, losses=STEPS, first_seed=0):
     trained, frozen = placed(devices, start_of(model))
     state = devices.start(OPTIMISER, trained)
     for seed, loss in enumerate(losses, first_seed):
-        trees = trees_of(loss, seed, row_tokens, len(devices))
+        trees = trees_of(devices, loss, seed, row_tokens)
         total, _ = devices.gradient(model, chosen_objective, state.trained, frozen, trees, TEMPERATURE)
         state, _ = devices.update(OPTIMISER, state, total, 10, LEARNING_RATE)
     return state

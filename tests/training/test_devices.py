@@ -33,6 +33,10 @@ def test_four_devices_give_the_gradient_of_a_naive_batch(found, mode, case, loss
     assert_close(gradient, expected, 1e-4)
 
 
+def test_so_do_four_devices_that_each_take_several_rows(found, mode):
+    assert_close(found[mode]["stacked"], naive.gradient("qwen3", 0, "dpo", SEED)[0], 1e-4)
+
+
 def test_four_devices_score_each_sequence_as_transformers_does(found, mode):
     expected = naive.scores("qwen3", 0, SEED)[0]
     np.testing.assert_allclose(np.concatenate(found[mode]["log_probs"]), np.concatenate(expected), atol=1e-4)

@@ -8,7 +8,7 @@ import pytest
 
 from experiments.memory import CASES, Case, estimate
 from tests.model.families import CONFIGS
-from toolrla_jax.model.head import CHUNK
+from toolrla_jax.model.head import CPU_CHUNK
 
 
 @pytest.fixture(scope="module")
@@ -38,4 +38,4 @@ def test_the_gradient_never_holds_all_logits_of_a_row():
         return estimate(case)["step"]
 
     # A row is 16 chunks. One chunk's logits, their softmax and their gradient may be held at once.
-    assert 0 < step(400_000) - step(200_000) < 4 * (4 * 200_000 * CHUNK)
+    assert 0 < step(400_000) - step(200_000) < 4 * (4 * 200_000 * CPU_CHUNK)

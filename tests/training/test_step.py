@@ -40,8 +40,9 @@ def test_so_does_lora_with_each_layer_computed_again(loss, monkeypatch):
     assert_exact("llama3", 4, loss, 0, 32)
 
 
-def test_frozen_scores_are_those_of_transformers():
-    trees, weights = packed.trees_of("sft", 0, 32), packed.placed(CPU, packed.start_of(MODEL)[0])
+@pytest.mark.parametrize("devices", [CPU, packed.Stacked(CPU.devices)], ids=["one row", "two rows"])
+def test_frozen_scores_are_those_of_transformers(devices):
+    trees, weights = packed.trees_of(devices, "sft", 0, 32), packed.placed(CPU, packed.start_of(MODEL)[0])
     by_tree = [CPU.scores(MODEL, weights, tree, packed.TEMPERATURE) for tree in trees]
     for field, expected in zip(zip(*by_tree, strict=True), naive.scores("qwen3", 0, 0), strict=True):
         np.testing.assert_allclose(np.concatenate(unpack(trees, field)), np.concatenate(expected), atol=1e-4)

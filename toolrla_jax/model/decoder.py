@@ -94,7 +94,7 @@ class Decoder(nn.Module):
     def __call__(self, tokens: Array, positions: Array, attend: Attend, memory: Any) -> tuple[Array, Any]:
         """Final hidden states [row, token, width], and what `attend` returned for each layer."""
         shape = self.model.architecture
-        saved = 4 * tokens.shape[1] * shape.layers * (4 * shape.width + 2 * shape.mlp_width)
+        saved = 4 * tokens.size * shape.layers * (4 * shape.width + 2 * shape.mlp_width)
         policy = jax.checkpoint_policies.save_only_these_names("product") if saved < _SAVED_BYTES else None
         layers = nn.scan(
             nn.remat(Block, policy=policy, prevent_cse=False),

@@ -7,13 +7,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from toolrla_jax.model.ops import product
+from toolrla_jax.runtime import on_cpu
 
-CHUNK = 128
+CPU_CHUNK, ACCELERATOR_CHUNK = 128, 1024  # Each chunk reads the table, and rewrites all of its gradient.
 
 
-def _chunks(edges: int, count: Array) -> tuple[int, Array]:
-    """The size of a chunk, which divides `edges`, and how many it takes to cover the first `count`."""
-    size = max(size for size in range(1, CHUNK + 1) if edges % size == 0)
+def _chunks(targets: Array, count: Array) -> tuple[int, Array]:
+    """The edges of each row in a chunk, which divide its length, and the chunks it takes to cover the first `count`."""
+    rows, edges = targets.shape
+    most = max(1, (CPU_CHUNK if on_cpu() else ACCELERATOR_CHUNK) // rows)
+    size = max(size for size in range(1, most + 1) if edges % size == 0)
     return size, -(-count // size)
 
 
@@ -34,7 +37,7 @@ def log_probs(hidden: Array, table: Array, targets: Array, count: Array, dtype: 
 def _forward(
     hidden: Array, table: Array, targets: Array, count: Array, dtype: str
 ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
-    size, chunks = _chunks(targets.shape[1], count)
+    size, chunks = _chunks(targets, count)
 
     def chunk(i: Array, results: Array) -> Array:
         take = partial(jax.lax.dynamic_slice_in_dim, start_index=i * size, slice_size=size, axis=1)
@@ -54,7 +57,7 @@ def _forward(
 
 def _backward(dtype: str, saved: tuple[Array, ...], cotangents: tuple[Array, Array]) -> tuple[Array, Array, None, None]:
     hidden, table, targets, count, normaliser = saved
-    size, chunks = _chunks(targets.shape[1], count)
+    size, chunks = _chunks(targets, count)
 
     def chunk(i: Array, gradients: tuple[Array, Array]) -> tuple[Array, Array]:
         take = partial(jax.lax.dynamic_slice_in_dim, start_index=i * size, slice_size=size, axis=1)

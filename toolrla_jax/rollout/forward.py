@@ -1,7 +1,8 @@
 """The sampler's work on the device: tokens through the layers against a pool of keys and values, then draws.
 
-Each layer is three calls: up to its attention, the attention, and the rest. These small programs serve all layers, so a
-new shape compiles in a fraction of a second. They read weights where they lie, which a scan would copy at every token.
+A layer has three parts: up to its attention, the attention, and the rest. A CPU calls each, and an accelerator all
+three at once. These small programs serve all layers, so a new shape compiles in a fraction of a second. They read
+weights where they lie, which a scan would copy at every token.
 """
 
 from dataclasses import replace
@@ -17,10 +18,14 @@ from jax.sharding import NamedSharding, PartitionSpec, Sharding
 from toolrla_jax.buckets import bucket, coarse_bucket, padded
 from toolrla_jax.model.decoder import Block, Decoder, Model, Weights
 from toolrla_jax.model.ops import product, project
+from toolrla_jax.rollout.blocks import Blocks
 from toolrla_jax.rollout.tiles import Pool, Tiles, Tiling, attention, cover, stored
+
+_Seen = list[Tiles] | Blocks  # Which keys each token of a pass sees.
 
 SPARE_SLOT = 0  # Where padding writes its keys and values.
 _VOCAB_BLOCK = 256
+_FREE_TOKENS = 64  # An accelerator computes so many in the time that it takes to read the weights.
 _COLDEST = 1e-6  # A lower temperature is greedy, since dividing by it could overflow.
 _GREED = 1e30  # Multiplies the gaps between logits, which leaves only the highest any weight.
 
@@ -46,9 +51,9 @@ class _Placement(NamedTuple):
 
 
 class Forward:
-    """One copy of the weights, cut into layers, and its pool."""
+    """One copy of the weights, cut into layers, and its pool. With no `tiling`, it works as suits an accelerator."""
 
-    def __init__(self, model: Model, weights: Weights, tiling: Tiling) -> None:
+    def __init__(self, model: Model, weights: Weights, tiling: Tiling | None) -> None:
         # In bfloat16, merging LoRA would round a small update away, and the trainer would score another policy.
         self._model = replace(model, lora_rank=0) if model.dtype == "float32" else model
         self._outer, self._layers = _by_layer(model, weights, merge=self._model != model)
@@ -59,7 +64,7 @@ class Forward:
         """The drawn tokens, and their log-probabilities. After an exception, every slot must be computed again."""
         try:
             self._grow(bucket(int(work.slots.max()) + 1, 1, least=8192))
-            return self._compute(work)
+            return self._drawn(work, self._tiled(work, self._tiling) if self._tiling else self._in_blocks(work))
         except Exception:
             self._pools = []  # They may be donated, or hold the error.
             raise
@@ -73,30 +78,44 @@ class Forward:
             for i, pool in enumerate(self._pools):  # One at a time, so that old and new are never both held whole.
                 self._pools[i] = _grown(self._placement, slots, pool)
 
-    def _compute(self, work: Pass) -> tuple[np.ndarray, np.ndarray]:
+    def _tiled(self, work: Pass, tiling: Tiling) -> np.ndarray:
+        """The last layer's output for each distribution, with little padding."""
         model, placement = self._model, self._placement
         tokens = bucket(len(work.tokens), 4 if len(work.tokens) > 16 else 2 if len(work.tokens) > 8 else 1)
         attending = coarse_bucket(tokens, 4, least=16)
         x, rotation = _embed(model, placement, self._outer, padded(work.tokens, tokens), padded(work.positions, tokens))
-        tiles = cover(work.keys, attending, self._tiling)
-        where = jax.device_put((padded(work.slots, attending), tiles), placement.whole)
+        where = jax.device_put((padded(work.slots, attending), cover(work.keys, attending, tiling)), placement.whole)
         for i, layer in enumerate(self._layers):
             projected = _before_attention(model, placement, attending, layer, x, rotation)
             mixed, self._pools[i] = _attend(model.dtype, placement, self._pools[i], *projected, *where)
             x = _after_attention(model, placement, layer, x, rotation, mixed)
-        if not (draws := len(work.uniforms)):
-            return np.zeros(0, np.int32), np.zeros(0, np.float32)
+        # On the device, each pair of sizes would compile.
+        return np.asarray(x)[0, padded(work.sources, bucket(len(work.sources)))]
 
-        count = bucket(len(work.sources))
-        hidden = np.asarray(x)[0, padded(work.sources, count)]  # On the device, each pair of sizes would compile.
-        drawn, log_probs = _draw(
+    def _in_blocks(self, work: Pass) -> Array:
+        """As `_tiled`, in few shapes and few calls, none of which waits for the device."""
+        model, placement = self._model, self._placement
+        tokens, count = (bucket(len(x), 1, least=_FREE_TOKENS) for x in (work.tokens, work.sources))
+        x, rotation = _embed(model, placement, self._outer, padded(work.tokens, tokens), padded(work.positions, tokens))
+        where = jax.device_put((padded(work.slots, tokens), Blocks.of(work.keys, tokens)), placement.whole)
+        for i, layer in enumerate(self._layers):
+            x, self._pools[i] = _layer(model, placement, self._pools[i], layer, x, rotation, *where)
+        return _rows(x, padded(work.sources, count))
+
+    def _drawn(self, work: Pass, hidden: Array | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not (draws := len(work.uniforms)):
+            jax.block_until_ready(hidden)  # A failure belongs to this pass.
+            return np.zeros(0, np.int32), np.zeros(0, np.float32)
+        count = len(hidden)
+        results = _draw(
             self._model,
             self._outer,
             hidden,
             padded(work.temperatures, count),
             *(padded(x, bucket(draws, 1, least=4 * count)) for x in (work.distributions, work.uniforms)),
         )
-        return np.asarray(drawn)[:draws], np.asarray(log_probs)[:draws]
+        drawn, log_probs = jax.device_get(results)
+        return drawn[:draws], log_probs[:draws]
 
 
 def _placement(model: Model, weights: Weights) -> _Placement:
@@ -163,11 +182,12 @@ def _before_attention(
 
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
 def _attend(
-    dtype: str, placement: _Placement, pool: Pool, q: Array, k: Array, v: Array, slots: Array, tiles: list[Tiles]
+    dtype: str, placement: _Placement, pool: Pool, q: Array, k: Array, v: Array, slots: Array, seen: _Seen
 ) -> tuple[Array, Pool]:
     keys, values = (old.at[:, slots].set(stored(x.swapaxes(0, 1), dtype)) for old, x in zip(pool, (k, v), strict=True))
-    mixed = attention(q, (keys, values), tiles, dtype)
-    return jax.lax.with_sharding_constraint((mixed, (keys, values)), (placement.whole, placement.pool))
+    pool = keys, values
+    mixed = seen.attention(q, pool, dtype) if isinstance(seen, Blocks) else attention(q, pool, seen, dtype)
+    return jax.lax.with_sharding_constraint((mixed, pool), (placement.whole, placement.pool))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -176,6 +196,27 @@ def _after_attention(
 ) -> Array:
     x, _ = Block(model, lambda *_: (mixed[None, : x.shape[1]], None)).bind(weights)(x, rotation, None)
     return jax.lax.with_sharding_constraint(x, placement.whole)
+
+
+@partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
+def _layer(
+    model: Model,
+    placement: _Placement,
+    pool: Pool,
+    weights: Weights,
+    x: Array,
+    rotation: tuple[Array, Array],
+    slots: Array,
+    seen: _Seen,
+) -> tuple[Array, Pool]:
+    projected = _before_attention(model, placement, x.shape[1], weights, x, rotation)
+    mixed, pool = _attend(model.dtype, placement, pool, *projected, slots, seen)
+    return _after_attention(model, placement, weights, x, rotation, mixed), pool
+
+
+@jax.jit
+def _rows(x: Array, sources: Array) -> Array:
+    return x[0, sources]
 
 
 @partial(jax.jit, static_argnums=0)

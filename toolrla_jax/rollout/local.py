@@ -158,6 +158,5 @@ def _copies(weights: Weights) -> list[Weights]:
     if not all(leaf.is_fully_replicated for leaf in leaves):
         return [weights]
     return [
-        jax.tree.map(lambda x, i=i: x.addressable_data(i), weights)
-        for i in range(len(leaves[0].addressable_shards))
+        jax.tree.map(lambda x, i=i: x.addressable_data(i), weights) for i in range(len(leaves[0].addressable_shards))
     ]

@@ -154,8 +154,8 @@ class Sampler:
         for stream in self._waiting:
             if len(stream.path) == len(stream.ids):
                 most = stream.limit - len(stream.ids) - 1
-                draft = self._drafter.draft(stream.grams, stream.ids, most, self._stop_ids, sharing)
-                self._set_path(stream, len(stream.ids), draft)
+                if draft := self._drafter.draft(stream.grams, stream.ids, most, self._stop_ids, sharing):
+                    self._set_path(stream, len(stream.ids), draft)
         schedule, draws = Schedule(self._budget, self._trie.size), {}
         for stream, future in list(self._waiting.items()):
             last = len(stream.ids) - 1

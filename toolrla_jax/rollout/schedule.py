@@ -1,6 +1,7 @@
 """Choosing what one pass of the sampler computes."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -18,11 +19,11 @@ class Budget:
     groups: int  # Tasks in progress.
     slots: int  # No sequence starts while those that run hold this many other tokens, or soon may.
     pass_cost: float  # What a pass costs however little it holds, in tokens.
-    tiling: Tiling
+    tiling: Tiling | None
 
 
 CPU = Budget(tokens=256, groups=96, slots=14_000, pass_cost=16, tiling=((64, 512), (16, 256), (4, 256)))
-ACCELERATOR = Budget(tokens=2048, groups=256, slots=120_000, pass_cost=512, tiling=((512, 4096),))
+ACCELERATOR = Budget(tokens=2048, groups=256, slots=120_000, pass_cost=512, tiling=None)
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Schedule:
     budget: Budget
     slots: int
     nodes: set[Node] = field(default_factory=set)
-    _paths: list[tuple[list[Node], np.ndarray]] = field(default_factory=list)  # With their slots.
+    _paths: list[np.ndarray] = field(default_factory=list)  # As slots.
     _distributions: dict[tuple[Node, float], int] = field(default_factory=dict)
     _draws: list[tuple[int, float]] = field(default_factory=list)
 
@@ -43,7 +44,7 @@ class Schedule:
             self.nodes.add(path[end])
             end += 1
         if len(self.nodes) > before:
-            self._paths.append((path, slots[:end]))
+            self._paths.append(slots[:end])
         return end
 
     def draw(self, node: Node, temperature: float, uniform: float) -> int:
@@ -53,23 +54,24 @@ class Schedule:
 
     def arrays(self) -> Pass:
         """Lay the pass out depth first: in sorted order, each path adds what it does not share with the one before."""
-        computed, (first, end) = np.zeros(self.slots, bool), np.zeros((2, self.slots), np.int32)
-        computed[[node.slot for node in self.nodes]] = True
-        positions: dict[Node, int] = {}
-        previous = np.zeros(0, np.int32)
-        for path, slots in sorted(self._paths, key=lambda path: path[1].tobytes()):
-            shared, previous = shared_length(previous, slots), slots
-            new = computed[slots[shared:]]
-            first[slots[shared:]] = len(positions) + new.cumsum() - new
-            positions |= {path[position]: position for position in (shared + np.flatnonzero(new)).tolist()}
-            end[slots] = len(positions)
-        rows, seen = {node: row for row, node in enumerate(positions)}, np.flatnonzero(end)
+        paths = sorted(self._paths, key=np.ndarray.tobytes)
+        shared = [0, *starmap(shared_length, pairwise(paths))]
+        added = [path[length:] for path, length in zip(paths, shared, strict=True)]
+        order, sizes = np.concatenate(added), np.array([len(x) for x in added])
+        tokens, (first, end) = np.full(self.slots, -1, np.int32), np.zeros((2, self.slots), np.int32)
+        tokens[[node.slot for node in self.nodes]] = [node.token for node in self.nodes]
+        new, stops = tokens[order] >= 0, sizes.cumsum()
+        so_far = new.cumsum()
+        first[order] = so_far - new
+        for path, stop in zip(paths, so_far[stops - 1].tolist(), strict=True):
+            end.put(path, stop)
+        seen = np.flatnonzero(end)
         return Pass(
-            tokens=np.array([node.token for node in positions], np.int32),
-            positions=np.array(list(positions.values()), np.int32),
-            slots=np.array([node.slot for node in positions], np.int32),
+            tokens=tokens[order[new]],
+            positions=(np.arange(len(order)) + (shared + sizes - stops).repeat(sizes))[new].astype(np.int32),
+            slots=order[new],
             keys=np.array([seen, first[seen], end[seen]], np.int32),
-            sources=np.array([rows[node] for node, _ in self._distributions], np.int32),
+            sources=first[[node.slot for node, _ in self._distributions]],
             temperatures=np.array([temperature for _, temperature in self._distributions], np.float32),
             distributions=np.array([distribution for distribution, _ in self._draws], np.int32),
             uniforms=np.array([uniform for _, uniform in self._draws], np.float32),

@@ -22,13 +22,14 @@ from toolrla_jax.training.objectives import Objective
 from toolrla_jax.training.shards import AXIS, add_across_devices, gathered_on_use
 from toolrla_jax.training.step import Optimiser, State, add_gradient, update
 
+ACCELERATOR_STACK = 4
 _WHOLE, _BY_ROW = PartitionSpec(), PartitionSpec(None, AXIS)
 _TREE = Tree(_WHOLE, _WHOLE, _WHOLE, cast(Rows, _BY_ROW))
 
 
 @dataclass(frozen=True)
 class Devices:
-    """Devices that each take one row of a pass. With `sharded` they also split every weight, gradient and moment."""
+    """Devices that share the rows of a pass. With `sharded` they also split every weight, gradient and moment."""
 
     devices: tuple[Any, ...]
     sharded: bool = False
@@ -45,6 +46,11 @@ class Devices:
     def _pmaps(self) -> bool:
         """With several hosts, `pmap` would span them all. There `jit` runs the copies."""
         return len(self) > 1 and not self.sharded and jax.process_count() == 1
+
+    @property
+    def stack(self) -> int:
+        """Rows that each takes in a pass. One row leaves an accelerator mostly moving weights and gradients."""
+        return 1 if self.devices[0].platform == "cpu" else ACCELERATOR_STACK
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -91,7 +97,7 @@ class Devices:
         totals: dict[str, float] = defaultdict(float)
         for tree in trees:
             if copies:
-                tree = tree._replace(rows=jax.tree.map(lambda x: x.swapaxes(0, 1)[:, :, None], tree.rows))
+                tree = tree._replace(rows=jax.tree.map(lambda x: np.stack(np.split(x, len(self), 1)), tree.rows))
             release_free_memory()
             total, sums = step(total, trained, frozen, tree, np.float32(temperature))
             for name, value in jax.device_get(sums).items():

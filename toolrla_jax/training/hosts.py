@@ -3,7 +3,6 @@
 Every host must call these functions in the same order. On one host they do nothing.
 """
 
-import os
 import pickle
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,13 +18,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from toolrla_jax.buckets import bucket, padded
 from toolrla_jax.config import HostSettings
 from toolrla_jax.errors import UserError
+from toolrla_jax.runtime import add_xla_flags
 from toolrla_jax.training.shards import AXIS
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Hosts compile different programs, so GPUs must not tune them together. And all wait while the first one evaluates.
-_XLA_FLAGS = "--xla_gpu_shard_autotuning=false --xla_cpu_collective_timeout_seconds=604800"
+_XLA_FLAGS = ("--xla_gpu_shard_autotuning=false", "--xla_cpu_collective_timeout_seconds=604800")
 _MID_EXCHANGE = "while exchanging data with the other hosts"
 
 
@@ -41,7 +41,7 @@ class _StoppedElsewhere(UserError):
 def joined(settings: HostSettings) -> Iterator[None]:
     """Connect before JAX's first computation. An exception in the block stops the other hosts too."""
     if settings.count > 1 and not jax.distributed.is_initialized():
-        os.environ["XLA_FLAGS"] = f"{_XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}"
+        add_xla_flags(*_XLA_FLAGS)
         try:
             jax.distributed.initialize(settings.coordinator, settings.count, settings.index)
         except (ValueError, RuntimeError) as error:

@@ -53,7 +53,8 @@ class Packer:
     row_tokens: int
 
     def pack(self, sequences: Sequence[Tokens], given: Mapping[str, Sequence[Any]], together: int = 1) -> list[Tree]:
-        return pack(sequences, self.row_tokens, given, together, len(self.base.devices))
+        devices = self.base.devices
+        return pack(sequences, self.row_tokens, given, together, len(devices), devices.stack)
 
     def scores(self, weights: Weights, sequences: Sequence[Tokens], temperature: float = 1.0) -> list[Scores]:
         """Each sequence's scores under `weights`, by scored token."""

@@ -1,7 +1,7 @@
 """The sampler's work on the device: tokens through the layers against a pool of keys and values, then draws.
 
-A layer has three parts: up to its attention, the attention, and the rest. A CPU calls each, and an accelerator all
-three at once. These small programs serve all layers, so a new shape compiles in a fraction of a second. They read
+A layer has three parts: up to its attention, the attention, and the rest. A CPU calls each, and an accelerator a few
+layers at once. These small programs serve all layers, so a new shape compiles in a fraction of a second. They read
 weights where they lie, which a scan would copy at every token.
 """
 
@@ -26,6 +26,7 @@ _Seen = list[Tiles] | Blocks  # Which keys each token of a pass sees.
 SPARE_SLOT = 0  # Where padding writes its keys and values.
 _VOCAB_BLOCK = 256
 _FREE_TOKENS = 64  # An accelerator computes so many in the time that it takes to read the weights.
+_MOST_LAYERS = 8  # In one call to an accelerator. More would take longer to compile.
 _COLDEST = 1e-6  # A lower temperature is greedy, since dividing by it could overflow.
 _GREED = 1e30  # Multiplies the gaps between logits, which leaves only the highest any weight.
 
@@ -98,8 +99,9 @@ class Forward:
         tokens, count = (bucket(len(x), 1, least=_FREE_TOKENS) for x in (work.tokens, work.sources))
         x, rotation = _embed(model, placement, self._outer, padded(work.tokens, tokens), padded(work.positions, tokens))
         where = jax.device_put((padded(work.slots, tokens), Blocks.of(work.keys, tokens)), placement.whole)
-        for i, layer in enumerate(self._layers):
-            x, self._pools[i] = _layer(model, placement, self._pools[i], layer, x, rotation, *where)
+        size = max(size for size in range(1, _MOST_LAYERS + 1) if len(self._layers) % size == 0)
+        for some in (slice(i, i + size) for i in range(0, len(self._layers), size)):
+            x, self._pools[some] = _layers(model, placement, self._pools[some], self._layers[some], x, rotation, *where)
         return _rows(x, padded(work.sources, count))
 
     def _drawn(self, work: Pass, hidden: Array | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -199,19 +201,21 @@ def _after_attention(
 
 
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
-def _layer(
+def _layers(
     model: Model,
     placement: _Placement,
-    pool: Pool,
-    weights: Weights,
+    pools: list[Pool],
+    layers: list[Weights],
     x: Array,
     rotation: tuple[Array, Array],
     slots: Array,
     seen: _Seen,
-) -> tuple[Array, Pool]:
-    projected = _before_attention(model, placement, x.shape[1], weights, x, rotation)
-    mixed, pool = _attend(model.dtype, placement, pool, *projected, slots, seen)
-    return _after_attention(model, placement, weights, x, rotation, mixed), pool
+) -> tuple[Array, list[Pool]]:
+    for i, weights in enumerate(layers):
+        projected = _before_attention(model, placement, x.shape[1], weights, x, rotation)
+        mixed, pools[i] = _attend(model.dtype, placement, pools[i], *projected, slots, seen)
+        x = _after_attention(model, placement, weights, x, rotation, mixed)
+    return x, pools
 
 
 @jax.jit

@@ -63,8 +63,10 @@ class Schedule:
         new, stops = tokens[order] >= 0, sizes.cumsum()
         so_far = new.cumsum()
         first[order] = so_far - new
+        trunk = min(shared[1:], default=0)
+        end[paths[0][:trunk]] = so_far[-1]
         for path, stop in zip(paths, so_far[stops - 1].tolist(), strict=True):
-            end.put(path, stop)
+            end.put(path[trunk:], stop)
         seen = np.flatnonzero(end)
         return Pass(
             tokens=tokens[order[new]],

@@ -19,4 +19,3 @@ grpo:
   validate_every: 15
 dpo: {steps: 0}
 limits: {turn_tokens: 1024, context_tokens: 3072}
-compute: {row_tokens: 2048}

@@ -104,7 +104,7 @@ def test_no_sequences_make_no_trees():
     assert pack([], 16) == []
 
 
-@pytest.mark.parametrize(("length", "rows"), [(20, 8), (120, 4), (500, 2)])
-def test_devices_take_fewer_rows_at_once_where_rows_are_wider(length, rows):
-    (tree,) = pack([sequence([i], range(length)) for i in range(9)], 64, devices=2, stack=4)
+@pytest.mark.parametrize(("count", "length", "rows"), [(40, 20, 8), (40, 120, 4), (40, 500, 2), (2, 20, 2)])
+def test_devices_take_fewer_rows_at_once_where_rows_are_wide_or_few(count, length, rows):
+    (tree,) = pack([sequence([i], range(length)) for i in range(count)], 64, devices=2, stack=4)
     assert tree.rows.tokens.shape[1] == rows

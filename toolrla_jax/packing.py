@@ -80,7 +80,7 @@ def pack(
         given: for each name and sequence, one number or one for each scored token.
         together: this many consecutive sequences take consecutive slots of one row; 2 for preference pairs.
         devices: those that share a pass.
-        stack: rows that each of them takes in a pass; fewer where rows must be wider than `row_tokens`.
+        stack: the most rows that each of them takes in a pass; fewer where rows must be wider than `row_tokens`.
     """
     if not all(True in sequence.scored and not sequence.scored[0] for sequence in sequences):
         raise ValueError("each sequence needs a scored token, and a token before it to predict it from")
@@ -149,9 +149,15 @@ def _narrowest(
     """The row width that costs least, how many rows make a pass, and the rows."""
     longest = max(_Row().cost([ids[trunk:] for ids in unit.ids]) for unit in units)
     widths = sorted({bucket(longest, 4, least=row_tokens * eighths // 8) for eighths in range(4, 9)})
-    at_once = devices * max(1, stack * bucket(row_tokens, 4) // widths[-1])
-    layouts = [(width, at_once, _fill(units, trunk, width)) for width in widths]
-    return min(layouts, key=lambda layout: -(-len(layout[2]) // at_once) * (layout[0] + _ROW_OVERHEAD))
+    stack = max(1, stack * bucket(row_tokens, 4) // widths[-1])
+    filled = ((width, _fill(units, trunk, width)) for width in widths)
+    layouts = [(width, devices * (stack if len(rows) > devices else 1), rows) for width, rows in filled]
+
+    def cost(layout: tuple[int, int, list[_Row]]) -> int:
+        width, at_once, rows = layout
+        return -(-len(rows) // at_once) * (at_once // devices * width + _ROW_OVERHEAD)
+
+    return min(layouts, key=cost)
 
 
 def _fill(units: list[_Unit], trunk: int, width: int) -> list[_Row]:

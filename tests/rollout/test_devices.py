@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.rollout import sharp_model
-from toolrla_jax.rollout import forward
+from toolrla_jax.rollout import forward, local
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActor
 from toolrla_jax.training.devices import Devices
@@ -46,7 +46,9 @@ def main(folder):
     forward.bucket = sharp_model.coarse_bucket
     base = sharp_model.load(sharp_model.write(folder), rank=4)
     bases = {name: Devices(tuple(jax.devices()[:count]), sharded) for name, (count, sharded) in LAYOUTS.items()}
-    print(json.dumps({name: sample(replace(base, devices=devices)) for name, devices in bases.items()}))
+    results = {name: sample(replace(base, devices=devices)) for name, devices in bases.items()}
+    local.CPU, forward._MOST_LAYERS = local.ACCELERATOR, 1
+    print(json.dumps(results | {"two shards, in blocks": sample(replace(base, devices=bases["two shards"]))}))
 
 
 @pytest.fixture(scope="module")

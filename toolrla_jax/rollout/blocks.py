@@ -37,7 +37,7 @@ class Blocks(NamedTuple):
 
         def attend(batch: tuple[Array, Array]) -> Array:
             own, (slots, first, end) = batch[0], batch[1].swapaxes(0, 1)
-            keys, values = (x[np.arange(len(x))[:, None], slots[:, None]].view(dtype) for x in pool)
+            keys, values = (x[:, slots].swapaxes(0, 1).view(dtype) for x in pool)
             token = np.arange(own.shape[1])[:, None]
             return attention(own, keys, values, (first[:, None] <= token) & (token < end[:, None]), dtype)
 

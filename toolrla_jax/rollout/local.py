@@ -157,6 +157,7 @@ def _copies(weights: Weights) -> list[Weights]:
     leaves = jax.tree.leaves(weights)
     if not all(leaf.is_fully_replicated for leaf in leaves):
         return [weights]
-    return [
-        jax.tree.map(lambda x, i=i: x.addressable_data(i), weights) for i in range(len(leaves[0].addressable_shards))
-    ]
+    if (copies := len(leaves[0].addressable_shards)) == 1:
+        # A lone shard has the array's own sharding or not, by where it came from, and each kind would compile.
+        return [jax.tree.map(lambda x: x.addressable_data(0), weights)]
+    return [jax.tree.map(lambda x, i=i: x.addressable_shards[i].data, weights) for i in range(copies)]

@@ -112,6 +112,16 @@ def test_a_long_file_is_scored_in_order_by_several_processes(tmp_path, capsys, g
     assert (status, err.count("note:"), f"rows.jsonl:{good + 1}: " in err) == (2 * bool(last), 1, bool(last))
 
 
+def test_sigterm_stops_the_workers_with_one_line(tmp_path):
+    (file := tmp_path / "rows.jsonl").write_text((json.dumps(to_record(episode(says("Hello.")))) + "\n") * 6000)
+    program = "import sys; from toolrla_jax.cli import main; sys.exit(main())"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program, "score", file], **pipes) as process:
+        assert all(process.stdout.readline() for _ in range(2200))  # The rest do not fit the pipe, so it waits.
+        process.terminate()
+        assert (process.communicate()[1], process.returncode) == ("interrupted\n", 130)
+
+
 def test_the_rules_are_read_once_for_all_processes(tmp_path, capsys, monkeypatch):
     (rules := tmp_path / "rules.yaml").write_text("violations: {greeting: Hello}")
 

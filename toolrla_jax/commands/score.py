@@ -14,6 +14,7 @@ from toolrla_jax.data.files import read_rows
 from toolrla_jax.data.shapes import from_row
 from toolrla_jax.episode import Episode, Expected, Json, Turn
 from toolrla_jax.errors import UserError
+from toolrla_jax.interrupts import interruptible
 from toolrla_jax.rewards import Reward, RewardSettings, make_reward
 from toolrla_jax.rewards.registry import BUILT_IN
 from toolrla_jax.rewards.rules import Rules, bundled_rules, find_rules
@@ -42,14 +43,17 @@ def main(argv: list[str]) -> None:
     given = find_rules(options.rules) if options.rules else None
     _reward_for(options, given or _bundled("none"), options.variant)  # Bad options are refused before any input.
     explained = False
-    for lines, unasked, error in _scored(options, given):
-        sys.stdout.buffer.write(lines)
-        if unasked and not explained:
-            rules = IMPLIED_RULES[options.reward]
-            print(f"note: {unasked} breaks the {rules} rules; choose others with --rules=FILE|none", file=sys.stderr)
-            explained = True
-        if error:
-            raise UserError(error)
+    with interruptible():  # So that workers are shut down.
+        for lines, unasked, error in _scored(options, given):
+            sys.stdout.buffer.write(lines)
+            if unasked and not explained:
+                rules = IMPLIED_RULES[options.reward]
+                print(
+                    f"note: {unasked} breaks the {rules} rules; choose others with --rules=FILE|none", file=sys.stderr
+                )
+                explained = True
+            if error:
+                raise UserError(error)
     sys.stdout.buffer.flush()
 
 

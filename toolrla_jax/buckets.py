@@ -15,6 +15,11 @@ def coarse_bucket(size: int, factor: int, least: int) -> int:
     return least if size <= least else coarse_bucket(size, factor, least * factor)
 
 
+def largest_divisor(size: int, most: int) -> int:
+    """The longest piece, of at most `most`, that cuts `size` into pieces of one shape."""
+    return max(piece for piece in range(1, most + 1) if size % piece == 0)
+
+
 def padded(array: np.ndarray, *shape: int) -> np.ndarray:
     """`array`, with zeros after it on each axis."""
     result = np.zeros(shape, array.dtype)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from toolrla_jax.buckets import largest_divisor
 from toolrla_jax.model.ops import product
 from toolrla_jax.runtime import on_cpu
 
@@ -16,7 +17,7 @@ def _chunks(targets: Array, count: Array) -> tuple[int, Array]:
     """The edges of each row in a chunk, which divide its length, and the chunks it takes to cover the first `count`."""
     rows, edges = targets.shape
     most = max(1, (CPU_CHUNK if on_cpu() else ACCELERATOR_CHUNK) // rows)
-    size = max(size for size in range(1, most + 1) if edges % size == 0)
+    size = largest_divisor(edges, most)
     return size, -(-count // size)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec, Sharding
 
-from toolrla_jax.buckets import bucket, coarse_bucket, padded
+from toolrla_jax.buckets import bucket, coarse_bucket, largest_divisor, padded
 from toolrla_jax.model.decoder import Block, Decoder, Model, Weights
 from toolrla_jax.model.ops import product, project
 from toolrla_jax.rollout.blocks import Blocks
@@ -99,7 +99,7 @@ class Forward:
         tokens, count = (bucket(len(x), 1, least=_FREE_TOKENS) for x in (work.tokens, work.sources))
         x, rotation = _embed(model, placement, self._outer, padded(work.tokens, tokens), padded(work.positions, tokens))
         where = jax.device_put((padded(work.slots, tokens), Blocks.of(work.keys, tokens)), placement.whole)
-        size = max(size for size in range(1, _MOST_LAYERS + 1) if len(self._layers) % size == 0)
+        size = largest_divisor(len(self._layers), _MOST_LAYERS)
         for some in (slice(i, i + size) for i in range(0, len(self._layers), size)):
             x, self._pools[some] = _layers(model, placement, self._pools[some], self._layers[some], x, rotation, *where)
         return _rows(x, padded(work.sources, count))

@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 
 from toolrla_jax.errors import UserError
 from toolrla_jax.model.architecture import Architecture
-from toolrla_jax.model.decoder import Model, Weights
+from toolrla_jax.model.decoder import Model, Weights, with_lora
 from toolrla_jax.model.hub import weight_files
 
 _OUTSIDE_LAYERS = {"embedding": "model.embed_tokens", "head": "lm_head", "norm": "model.norm"}
@@ -83,8 +83,7 @@ def _tensors(model: Model, weights: Weights) -> Iterator[tuple[str, np.ndarray]]
     for path, leaf in flatten_dict(weights["params"]).items():
         array = read(leaf)
         if model.lora_rank and path[-1] == "kernel":
-            lora = weights["lora"]["layers"][path[1]]
-            array = array + model.lora_scale * read(lora["up"]) @ read(lora["down"])
+            array = with_lora(model, array, jax.tree.map(read, weights["lora"]["layers"][path[1]]))
         yield from _views(model.architecture, path, array)
 
 

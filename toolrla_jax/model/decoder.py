@@ -4,13 +4,14 @@ Who attends to whom is the caller's business: it passes `attend`, and a `memory`
 and sampling differ in nothing else.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
@@ -19,6 +20,7 @@ from toolrla_jax.model.ops import project, rotate
 
 Weights = dict[str, Any]  # Flax collections: "params", and perhaps "lora" and "critic". Layers are stacked.
 Attend = Callable[[Array, Array, Array, Any], tuple[Array, Any]]  # (queries, keys, values, memory) -> (mixed, memory)
+_Matrix = TypeVar("_Matrix", Array, np.ndarray)
 
 _SAVED_BYTES = 2**31  # Past this, the backward pass keeps each layer's input alone and computes the rest again.
 
@@ -32,6 +34,12 @@ class Model:
     dtype: str = "float32"
     lora_rank: int = 0
     lora_scale: float = 2.0
+
+
+def with_lora(model: Model, kernel: _Matrix, lora: Mapping[str, _Matrix]) -> _Matrix:
+    """The one matrix that does the work of `kernel` and its LoRA."""
+    with jax.default_matmul_precision("highest"):
+        return kernel + model.lora_scale * (lora["up"] @ lora["down"])
 
 
 class Linear(nn.Module):

@@ -16,8 +16,8 @@ from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec, Sharding
 
 from toolrla_jax.buckets import bucket, coarse_bucket, largest_divisor, padded
-from toolrla_jax.model.decoder import Block, Decoder, Model, Weights
-from toolrla_jax.model.ops import product, project
+from toolrla_jax.model.decoder import Block, Decoder, Model, Weights, with_lora
+from toolrla_jax.model.ops import project
 from toolrla_jax.rollout.blocks import Blocks
 from toolrla_jax.rollout.tiles import Pool, Tiles, Tiling, attention, cover, stored
 
@@ -152,8 +152,7 @@ def _slice(model: Model, merge: bool, stacked: Weights, i: Array) -> Weights:
     layer = jax.tree.map(lambda x: x[i], stacked)
     if merge:
         for name, lora in layer.pop("lora").items():
-            change = product("or,ri->oi", lora["up"], lora["down"], "float32")
-            layer["params"][name]["kernel"] += model.lora_scale * change
+            layer["params"][name]["kernel"] = with_lora(model, layer["params"][name]["kernel"], lora)
     return _ready(model, layer)
 
 

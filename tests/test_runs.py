@@ -8,6 +8,8 @@ from safetensors.numpy import load_file
 
 from toolrla_jax import Config, Run, UserError, configure, export
 from toolrla_jax.data.files import read
+from toolrla_jax.evaluation.intervals import Metric
+from toolrla_jax.evaluation.splits import as_results
 from toolrla_jax.evaluation.table import arm_labels, show_results
 from toolrla_jax.report.page import write_report
 from toolrla_jax.runs import start_run
@@ -22,7 +24,7 @@ def _elsewhere(tmp_path, monkeypatch):
 
 def finish(config, inputs="data", code="1"):
     with start_run(config, inputs, {"code": code}) as run:
-        run.write_results({"untrained": {"tcr": 0.5}})
+        run.write_results({"untrained": as_results({"tcr": Metric(0.5, 2)})})
     return run
 
 
@@ -73,7 +75,7 @@ def test_another_run_never_overwrites_a_finished_one(change, said):
 
 def test_a_folder_whose_run_made_no_weights_can_be_used_with_mended_settings():
     with pytest.raises(KeyError), start_run(Config(output_dir="a"), "data", {}) as run:
-        run.write_results({"untrained": {"tcr": 0.5}})
+        run.write_results({"untrained": as_results({"tcr": Metric(0.5, 2)})})
         raise KeyError
     with start_run(Config(output_dir="a", seed=1), "data", {}) as run:
         assert (run.results, run.config.seed) == ({}, 1)
@@ -102,6 +104,22 @@ def test_an_unreadable_run_is_named(tmp_path, text, said):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(UserError, match=said):
         Run.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stage", "said"),
+    [
+        ([], "sft: "),
+        ({"tcr": "0.5"}, "sft.tcr: "),
+        ({"tcr": 0.5}, "sft.intervals has no tcr"),
+        ({"tcr": 0.5, "intervals": {"tcr": {"count": 2, "low": 0}}}, "sft.intervals.tcr.high: "),
+    ],
+)
+def test_edited_results_name_their_fault(stage, said):
+    run = finish(Config())
+    run.write_results({"sft": stage})
+    with pytest.raises(UserError, match=f"results.json: {said}"):
+        show_results([run])
 
 
 def test_arms_are_named_by_what_sets_them_apart():

@@ -68,7 +68,9 @@ class Run:
     @property
     def results(self) -> dict[str, dict[str, Json]]:
         """The metrics of `untrained` and of each stage so far."""
-        return self._read("results.json") if (self.folder / "results.json").exists() else {}
+        from toolrla_jax.run_results import checked
+
+        return checked(self._read(file.name), file) if (file := self.folder / "results.json").exists() else {}
 
     @property
     def report(self) -> Path:

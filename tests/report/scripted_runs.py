@@ -15,6 +15,7 @@ from toolrla_jax.envs.finance.domain import load
 from toolrla_jax.envs.finance.settings import FinanceSettings
 from toolrla_jax.envs.finance.teacher import demonstrate
 from toolrla_jax.evaluation.metrics import mean, summarise
+from toolrla_jax.evaluation.splits import as_results
 from toolrla_jax.options import as_tree
 from toolrla_jax.rewards import RewardSettings, make_reward
 from toolrla_jax.runs import FORMAT, Run
@@ -44,9 +45,7 @@ def add_stage(run, stage, episodes, rules, reward, split="test"):
     write(run.episodes(stage, split), episodes)
     metrics = summarise(episodes, rules) | {"reward": mean(reward(episode, 0).total for episode in episodes)}
     metrics = {("" if split == "test" else "val/") + name: metric for name, metric in metrics.items()}
-    intervals = {name: {"count": x.count, "low": x.low, "high": x.high} for name, x in metrics.items()}
-    results = {name: metric.value for name, metric in metrics.items()} | {"intervals": intervals}
-    run.write_results(run.results | {stage: results})
+    run.write_results(run.results | {stage: as_results(metrics)})
 
 
 def as_group(episodes, reward, step, number):

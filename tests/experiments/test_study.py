@@ -158,7 +158,7 @@ def test_real_trials_hold_their_runs_metrics_and_share_one_sft(tiny_model, capsy
     assert json.loads(Path("runs/study/results/multiplicative-0-test.json").read_text())["groups"]["flat"] == 1
 
 
-def test_the_published_tables_are_those_of_the_published_files():
-    assert cli.run(study.main, ["--tables_only", f"--results={ROOT / 'experiments/results'}", "--page=a.md"]) == 0
-    tables = Path("a.md").read_text(encoding="utf-8").replace("(a.svg)", "(results.svg)")
-    assert tables in (ROOT / "docs/results.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize(("folder", "page"), [("results", "results.md"), ("results/long", "long_recipe.md")])
+def test_the_published_tables_are_those_of_the_published_files(folder, page):
+    assert cli.run(study.main, ["--tables_only", f"--results={ROOT / 'experiments' / folder}", f"--page={page}"]) == 0
+    assert Path(page).read_text(encoding="utf-8") in (ROOT / "docs" / page).read_text(encoding="utf-8")

@@ -79,6 +79,13 @@ def test_a_sequence_longer_than_a_row_widens_it():
     assert unpack(trees, [tree.rows.mask for tree in trees])[0].sum() == 100
 
 
+def test_a_long_sequence_does_not_widen_the_rows_of_those_that_share_nothing_with_it():
+    lengths = [160, 96, 112, 96]
+    batch = [sequence([i], range(length - 1)) for i, length in enumerate(lengths)]
+    assert computed_tokens(pack(batch, 16)) == sum(lengths)
+    assert len(pack(batch, 16, devices=4)) == 1  # Each device needs a row in the same pass.
+
+
 def test_shapes_come_from_a_few_buckets():
     rng, shapes = np.random.default_rng(0), set()
     for _ in range(100):

@@ -92,8 +92,9 @@ def pack(
         units.append(_Unit(indices, ids, ids[0][:stem]))
     units.sort(key=lambda unit: (unit.stem.tobytes(), unit.ids[0].tobytes()))
 
+    groups = _trunks(units, row_tokens) if units else iter(())
     trees = []
-    for length, members in _trunks(units, row_tokens) if units else ():
+    for length, members in _by_width(groups, row_tokens) if devices == stack == 1 else groups:
         width, at_once, rows = _narrowest(members, length, row_tokens, devices, stack)
         trunk = np.zeros(bucket(length, 4, least=row_tokens // 8) if length else 0, np.int32)
         trunk[:length] = members[0].stem[:length]
@@ -141,6 +142,19 @@ def _trunks(units: list[_Unit], row_tokens: int) -> Iterator[tuple[int, list[_Un
             rest += members
     if rest:
         yield (length if len(units) > 1 and length >= row_tokens // 8 else 0), rest
+
+
+def _by_width(groups: Iterator[tuple[int, list[_Unit]]], row_tokens: int) -> Iterator[tuple[int, list[_Unit]]]:
+    """Split a tree that has no trunk to share, so that a long sequence does not widen the rows of all the others."""
+
+    def width(unit: _Unit) -> int:
+        return bucket(_Row().cost(unit.ids), 4, least=row_tokens)
+
+    for trunk, units in groups:
+        if trunk:
+            yield trunk, units
+        else:
+            yield from ((0, list(alike)) for _, alike in groupby(sorted(units, key=width), key=width))
 
 
 def _narrowest(

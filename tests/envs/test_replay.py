@@ -63,6 +63,31 @@ def test_training_rows_are_shortened_and_test_rows_are_not(folder):
         replay.load(ReplaySettings(max_characters=10))
 
 
+def test_calls_in_a_history_become_rows_unless_either_is_held_out(folder, tmp_path):
+    def dialogue(i):
+        first = "seen" if i == 0 else f"book {i}"
+        second = (
+            f"{first}\n\n{step(titles='a')}\n<obs> 1 </obs>\n\n<think> So. </think>\n<response> A. </response>\n\nB?"
+        )
+        return first, second, f"{second}\n\n{step(titles='b')}\n<obs> 2 </obs>"
+
+    dialogues = [dialogue(i) for i in range(40)]
+    rows = [{"instruction": SYSTEM, "input": x[2], "output": step()} for x in dialogues]
+    rows.append({"instruction": SYSTEM, "input": "book 1", "output": step(titles="a")})
+    (tmp_path / "rlla/rlla_sft.json").write_text(json.dumps(rows))
+
+    everything = replay.load(ReplaySettings(validation_share=0, earlier_calls=True)).demonstrations
+    golds = (step(titles="a"), step(titles="b"), step())
+    expected = [row for x in dialogues for row in zip(x, golds, strict=True) if row[0] != "seen"]
+    assert sorted((x.messages[1].content, x.messages[2].content) for x in everything) == sorted(expected)
+
+    plain, more = (replay.load(ReplaySettings(validation_share=0.3, earlier_calls=on)) for on in (False, True))
+    assert more.validation == plain.validation
+    held = {history for x in dialogues if x[2] in histories(plain.validation) for history in x} - {"book 1"}
+    assert held
+    assert not held & histories([*more.demonstrations, *more.tasks])
+
+
 @pytest.mark.parametrize(
     ("thought", "sentences", "kept"),
     [("A 1.5 b. C.\n\nD.", 2, "A 1.5 b. C."), ('Say "hi." Then go.', 1, 'Say "hi."'), ("A.\nB.", 2, "A.\nB.")],

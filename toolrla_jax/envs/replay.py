@@ -22,6 +22,7 @@ TEST = "rlla/test.parquet"
 
 # API-Bank's third level writes `1. Tool: description` for `1. Name: Tool`.
 _LISTED_TOOL = re.compile(r"^\d+\. (?:Name: (.*)|(\w+):.*)\n(?:.*\n)*?Parameters: (.*)$", re.MULTILINE)
+_CALL_IN_HISTORY = re.compile(r"\n\n(<think>[^\n]*</think>\n<tool_call>\n.*?\n</tool_call>)", re.DOTALL)
 _SENTENCE_GAP = re.compile(r"""(?:(?<=[.!?])|(?<=[.!?]["']))\s+""")
 
 
@@ -30,14 +31,23 @@ def load(settings: ReplaySettings) -> Domain:
     if corrupt := sum(bool(flaw(task)) for task in test):
         logger.info("%s: %d of %d rows have corrupt gold and stay in the test", TEST, corrupt, len(test))
     asked = {_history(task) for task in test}
-    rows = {name: _trainable(name, asked, settings) for name in dict.fromkeys([POOLS["sft"], POOLS[settings.pool]])}
-    shown, pool = rows[POOLS["sft"]], rows[POOLS[settings.pool]]
 
     def held_out(task: Task) -> bool:
         # By content, so that a row which is in both files falls on the same side in each.
         digest = hashlib.sha256(_history(task).encode()).digest()
         return int.from_bytes(digest) < settings.validation_share * 2**256
 
+    files = {name: steps(name) for name in dict.fromkeys([POOLS["sft"], POOLS[settings.pool]])}
+    if settings.earlier_calls:
+        own = files[POOLS["sft"]]
+        dialogues = (task for task in own if not (held_out(task) or _history(task) in asked))
+        earlier = {task.messages: task for dialogue in dialogues for task in earlier_calls(dialogue)}
+        known = {task.messages for task in own}
+        files[POOLS["sft"]] = own + [
+            task for task in earlier.values() if not (held_out(task) or task.messages in known)
+        ]
+    rows = {name: _trainable(name, tasks, asked, settings) for name, tasks in files.items()}
+    shown, pool = rows[POOLS["sft"]], rows[POOLS[settings.pool]]
     return Domain(
         demonstrations=[task.continued((Turn("assistant", _gold(task)),)) for task in shown if not held_out(task)],
         tasks=[task for task in pool if not held_out(task)],
@@ -58,6 +68,20 @@ def steps(name: str) -> list[Task]:
     if not tasks:
         raise UserError(f"{path} has no rows")
     return tasks
+
+
+def earlier_calls(task: Task) -> list[Task]:
+    """Each step of the history that calls a tool, as a row whose history ends before it."""
+    system, history = task.messages
+    return [
+        replace(
+            task,
+            id=f"{task.id}_{number}",
+            messages=(system, Turn("user", history.content[: step.start()])),
+            expected=Expected(output=step[1]),
+        )
+        for number, step in enumerate(_CALL_IN_HISTORY.finditer(history.content))
+    ]
 
 
 def listed_tools(system: str) -> dict[str, str]:
@@ -90,10 +114,10 @@ def shorten_thought(output: str, sentences: int) -> str:
     return f"{' '.join(parts[:sentences])} {closing}{rest}" if closing and 0 < sentences < len(parts) else output
 
 
-def _trainable(name: str, asked: Collection[str], settings: ReplaySettings) -> list[Task]:
+def _trainable(name: str, tasks: list[Task], asked: Collection[str], settings: ReplaySettings) -> list[Task]:
     kept: list[Task] = []
     dropped: dict[str, list[str]] = {"with corrupt gold": [], "also in the test": [], "too long": []}
-    for task in steps(name):
+    for task in tasks:
         output = shorten_thought(_gold(task), settings.thought_sentences)
         if flaw(task):
             dropped["with corrupt gold"].append(task.id)

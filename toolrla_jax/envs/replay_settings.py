@@ -13,13 +13,14 @@ class ReplaySettings:
 
     `pool` gives GRPO the prompts of the 400 SFT rows (`sft`) or the 3,920 rows of the training file (`full`).
     `thought_sentences` cuts each recorded thought short, and `max_characters` drops the rows whose prompt and output
-    are then longer. 0 turns either off.
+    are then longer. 0 turns either off. `earlier_calls` adds a row for each call in the SFT rows' histories.
     """
 
     pool: str = "sft"
     validation_share: float = 0.1
     thought_sentences: int = 0
     max_characters: int = 0
+    earlier_calls: bool = False
 
     def __post_init__(self) -> None:
         if self.pool not in POOLS:

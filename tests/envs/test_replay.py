@@ -63,6 +63,17 @@ def test_training_rows_are_shortened_and_test_rows_are_not(folder):
         replay.load(ReplaySettings(max_characters=10))
 
 
+def test_no_stage_trains_on_a_row_that_goes_on_from_a_validation_or_test_row(folder, tmp_path):
+    firsts = ["seen", *(f"book {i}" for i in range(40))]
+    later = {first: f"{first}\n\n{step()}\n<obs> 1 </obs>" for first in firsts}
+    rows = [{"instruction": SYSTEM, "input": history, "output": step()} for history in [*firsts, *later.values()]]
+    (tmp_path / "rlla/rlla_sft.json").write_text(json.dumps(rows))
+    domain = replay.load(ReplaySettings(validation_share=0.3))
+    held = histories(domain.validation) | {"seen"}
+    expected = {history for first in firsts if first not in held for history in (first, later[first])} - held
+    assert histories(domain.tasks) == histories(domain.demonstrations) == expected
+
+
 def test_calls_in_a_history_become_rows_unless_either_is_held_out(folder, tmp_path):
     def dialogue(i):
         first = "seen" if i == 0 else f"book {i}"
@@ -78,7 +89,7 @@ def test_calls_in_a_history_become_rows_unless_either_is_held_out(folder, tmp_pa
 
     everything = replay.load(ReplaySettings(validation_share=0, earlier_calls=True)).demonstrations
     golds = (step(titles="a"), step(titles="b"), step())
-    expected = [row for x in dialogues for row in zip(x, golds, strict=True) if row[0] != "seen"]
+    expected = [row for x in dialogues if x[0] != "seen" for row in zip(x, golds, strict=True)]
     assert sorted((x.messages[1].content, x.messages[2].content) for x in everything) == sorted(expected)
 
     plain, more = (replay.load(ReplaySettings(validation_share=0.3, earlier_calls=on)) for on in (False, True))
@@ -126,7 +137,7 @@ def test_the_public_rows(public_data):
     corrupt = {task.id for task in replay.steps("rlla/rlla_sft.json") if replay.flaw(task)}
     used = {task.id for task in (*domain.tasks, *domain.validation)}
     assert len(corrupt) >= 26
-    assert {f"rlla_sft_{i}" for i in range(400)} - used == corrupt | {"rlla_sft_393"}
+    assert {f"rlla_sft_{i}" for i in range(400)} - used == corrupt | {"rlla_sft_341", "rlla_sft_393"}
     assert all(task.verbatim for task in (*domain.demonstrations, *domain.tasks, *domain.test))
 
 

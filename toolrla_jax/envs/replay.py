@@ -40,19 +40,23 @@ def load(settings: ReplaySettings) -> Domain:
     files = {name: steps(name) for name in dict.fromkeys([POOLS["sft"], POOLS[settings.pool]])}
     if settings.earlier_calls:
         own = files[POOLS["sft"]]
-        dialogues = (task for task in own if not (held_out(task) or _history(task) in asked))
+        dialogues = (task for task in own if not (held_out(task) or _shows(task, asked)))
         earlier = {task.messages: task for dialogue in dialogues for task in earlier_calls(dialogue)}
         known = {task.messages for task in own}
-        files[POOLS["sft"]] = own + [
-            task for task in earlier.values() if not (held_out(task) or task.messages in known)
-        ]
+        files[POOLS["sft"]] = own + [x for x in earlier.values() if not (held_out(x) or x.messages in known)]
     rows = {name: _trainable(name, tasks, asked, settings) for name, tasks in files.items()}
     shown, pool = rows[POOLS["sft"]], rows[POOLS[settings.pool]]
+    validation = [task for task in pool if held_out(task)]
+    validated = {_history(task) for task in validation}
+
+    def trained(tasks: list[Task]) -> list[Task]:
+        return [task for task in tasks if not (held_out(task) or _shows(task, validated))]
+
     return Domain(
-        demonstrations=[task.continued((Turn("assistant", _gold(task)),)) for task in shown if not held_out(task)],
-        tasks=[task for task in pool if not held_out(task)],
+        demonstrations=[task.continued((Turn("assistant", _gold(task)),)) for task in trained(shown)],
+        tasks=trained(pool),
         pairs=[],
-        validation=[task for task in pool if held_out(task)],
+        validation=validation,
         test=test,
         rules=default_rules(),
     )
@@ -121,7 +125,7 @@ def _trainable(name: str, tasks: list[Task], asked: Collection[str], settings: R
         output = shorten_thought(_gold(task), settings.thought_sentences)
         if flaw(task):
             dropped["with corrupt gold"].append(task.id)
-        elif _history(task) in asked:
+        elif _shows(task, asked):
             dropped["also in the test"].append(task.id)
         elif 0 < settings.max_characters < len(output) + sum(len(turn.content) for turn in task.messages):
             dropped["too long"].append(task.id)
@@ -141,6 +145,12 @@ def _gold(task: Task) -> str:
 
 def _history(task: Task) -> str:
     return task.messages[1].content
+
+
+def _shows(task: Task, histories: Collection[str]) -> bool:
+    """Whether the task has one of these histories, or goes on from one and so holds its recorded step."""
+    text = _history(task)
+    return text in histories or any(text[: step.start()] in histories for step in re.finditer("\n\n<think>", text))
 
 
 def _cut_short(value: Json) -> bool:

@@ -26,22 +26,23 @@ def main(argv: list[str]) -> None:
     from experiments.study.page import publish
     from experiments.study.results import Results
 
-    claims = [replace(claim, seeds=max(claim.seeds, options.seeds or 0)) for claim in CLAIMS.values()]
+    chosen = [CLAIMS[name] for name in options.claim or CLAIMS]
+    claims = [replace(x, seeds=max(x.seeds, options.seeds or 0)) if x in chosen else x for x in CLAIMS.values()]
     results = Results(options.results or options.output_dir / "results")
     page = options.page or results.folder / "README.md"
     if not options.tables_only:
         from experiments.study.trials import Study
         from toolrla_jax.options import read_config
 
-        trials = in_order([CLAIMS[name] for name in options.claim or CLAIMS], options.seeds)
+        trials = in_order(chosen, options.seeds)
         recipes = {name: read_config(getattr(options, name)) for name in {ARMS[x.arm].recipe for x in trials}}
         study = Study(recipes, results, options.output_dir, options.limit)
         study.check(trials)
         for trial in [trial for trial in trials if not results.read(trial)]:
             publish(claims, results, page)
             study.result(trial)
-    elif not results.folder.is_dir():
-        raise UserError(f"{results.folder}: no such folder of results")
+    elif not any(results.folder.glob("*-*.json")):
+        raise UserError(f"{results.folder} holds no results")
     print(publish(claims, results, page))
 
 

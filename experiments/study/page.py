@@ -17,7 +17,10 @@ START, END = "<!-- study -->", "<!-- /study -->"
 
 def publish(claims: Iterable[Claim], results: Results, page: Path) -> str:
     """Write the page, and return the tables."""
-    text = page.read_text(encoding="utf-8-sig") if page.exists() else f"{START}{END}\n"
+    try:
+        text = page.read_text(encoding="utf-8-sig") if page.exists() else f"{START}{END}\n"
+    except UnicodeDecodeError:
+        raise UserError(f"{page} is not UTF-8; save it as that") from None
     (before, _, rest), found = text.partition(START), {claim: findings(claim, results) for claim in claims}
     if END not in rest:
         raise UserError(f"{page} has no place for the tables: add the lines {START} and {END}")

@@ -9,7 +9,7 @@ from typing import Literal
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from experiments.study.arms import ARMS, Recipe, Trial
+from experiments.study.arms import ARMS, Recipe, Split, Trial
 from toolrla_jax.cache import digest
 from toolrla_jax.config import Config
 from toolrla_jax.errors import UserError, first_problem
@@ -36,6 +36,9 @@ METRICS = {
     "accuracy_parsed": "Accuracy, parsed",
 }
 
+# The metric that every result has, by benchmark or else by recipe.
+_ALWAYS = {"apibank": "accuracy", "bfcl": "accuracy", "finance": "tcr", "toolrl": "step_reward"}
+
 ELSEWHERE = "name a new --output_dir, and a new --results if you gave one"
 
 Counts = dict[str, tuple[list[int | float], list[int]]]  # A metric's total in each unit, and its count there.
@@ -52,6 +55,14 @@ class Result:
     limit: int | None = None
     code: str = ""
     format: Literal[1] = 1
+
+    def __post_init__(self) -> None:
+        if len({len(values) for pair in self.counts.values() for values in pair}) > 1:
+            raise ValueError("the lists in counts differ in length")
+        for name, (totals, counts) in self.counts.items():
+            least, most = (-3, 4) if name == "step_reward" else (0, 1)
+            if not all(least * count <= total <= most * count for total, count in zip(totals, counts, strict=True)):
+                raise ValueError(f"counts.{name} has a total that its count cannot give")
 
     @classmethod
     def of(cls, by_unit: Mapping[str, Mapping[str, Metric]]) -> "Result":
@@ -77,9 +88,19 @@ class Results:
         if not (file := self.folder / f"{trial}.json").exists():
             return None
         try:
-            return _RESULT.validate_json(file.read_bytes().decode("utf-8-sig", "replace"))
+            result = _RESULT.validate_json(file.read_bytes().decode("utf-8-sig", "replace"))
         except ValidationError as error:
             raise UserError(f"{file} is not a result that this version can read ({first_problem(error)})") from None
+        if (metric := _ALWAYS.get(trial.split) or _ALWAYS[ARMS[trial.arm].recipe]) not in result.counts:
+            raise UserError(f"{file} has no counts.{metric}; delete it to run its trial again")
+        return result
+
+    def seeds(self, arm: str, split: Split) -> list[Result]:
+        """All of an arm's results on a split."""
+        seeds = (file.name.split("-")[1] for file in self.folder.glob(f"{arm}-*-{split}.json"))
+        return list(
+            filter(None, (self.read(Trial(arm, x, split)) for x in sorted(map(int, filter(str.isdecimal, seeds)))))
+        )
 
     def write(self, trial: Trial, result: Result) -> None:
         write_text(self.folder / f"{trial}.json", json.dumps(_RESULT.dump_python(result), separators=(",", ":")) + "\n")

@@ -1,12 +1,11 @@
 """The study's findings as Markdown."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count, takewhile
 from statistics import fmean
 from typing import get_args
 
 from experiments.study import paired
-from experiments.study.arms import ARMS, Recipe, Split, Trial
+from experiments.study.arms import ARMS, Recipe, Split
 from experiments.study.claims import Claim, Comparison, overall
 from experiments.study.findings import Finding, stacked
 from experiments.study.results import METRICS, Result, Results
@@ -59,7 +58,7 @@ def _row(finding: Finding) -> list[str]:
 
 def _arms(recipe: Recipe, split: Split, results: Results) -> Iterator[str]:
     """Each arm's means over its seeds."""
-    by_arm = {name: _seeds(name, split, results) for name, arm in ARMS.items() if arm.recipe == recipe}
+    by_arm = {name: results.seeds(name, split) for name, arm in ARMS.items() if arm.recipe == recipe}
     if not (by_arm := {name: seeds for name, seeds in by_arm.items() if seeds}):
         return
     metrics = [name for name in METRICS if any(name in seeds[0].counts for seeds in by_arm.values())]
@@ -70,7 +69,7 @@ def _arms(recipe: Recipe, split: Split, results: Results) -> Iterator[str]:
             ARMS[name].label,
             str(len(seeds)),
             *(_mean(seeds, metric) for metric in metrics),
-            *([f"{fmean(sum(x.training_seconds.values()) for x in seeds) / 60:.1f}"] if split == "test" else []),
+            *([_minutes(name, by_arm)] if split == "test" else []),
         ]
         for name, seeds in by_arm.items()
     ]
@@ -83,9 +82,17 @@ def _mean(seeds: list[Result], metric: str) -> str:
     return _number(paired.estimate(counts), metric) if counts.any() else ""
 
 
+def _minutes(arm: str, by_arm: Mapping[str, list[Result]]) -> str:
+    """Of all its stages. More SFT is a run of its own, after SFT's."""
+    runs = [by_arm[arm], *([by_arm["sft"]] if arm == "more_sft" and "sft" in by_arm else [])]
+    seconds = sum(fmean(sum(x.training_seconds.values()) for x in seeds) for seeds in runs)
+    return f"{seconds / 60:.1f}" if seconds else ""
+
+
 def _groups(results: Results) -> Iterator[str]:
-    if seeds := _seeds("multiplicative", "test", results):
-        flat, differing = (fmean(result.groups[name] for result in seeds) for name in ("flat", "differing"))
+    names = ("flat", "differing")
+    if seeds := [x for x in results.seeds("multiplicative", "test") if all(name in x.groups for name in names)]:
+        flat, differing = (fmean(result.groups[name] for result in seeds) for name in names)
         yield (
             f"Of the multiplicative arm's groups, {flat:.0%} are flat, and {differing:.0%} would have other "
             "advantages under the additive reward."
@@ -93,13 +100,9 @@ def _groups(results: Results) -> Iterator[str]:
 
 
 def _versions(results: Results) -> Iterator[str]:
-    codes = {result.code for arm in ARMS for split in get_args(Split) for result in _seeds(arm, split, results)}
+    codes = {result.code for arm in ARMS for split in get_args(Split) for result in results.seeds(arm, split)}
     if len(codes) > 1:
         yield f"These trials ran on {len(codes)} versions of the source."
-
-
-def _seeds(arm: str, split: Split, results: Results) -> list[Result]:
-    return list(filter(None, takewhile(bool, (results.read(Trial(arm, seed, split)) for seed in count()))))
 
 
 def _number(value: float, metric: str, sign: str = "") -> str:

@@ -110,12 +110,15 @@ def test_a_stopped_study_resumes_and_gives_no_verdict_until_it_has_every_seed(mo
     assert "additive | supported |" in text and "| 75.0 against 50.0 | +25.0 [+12.5, +" in text
     assert "(my%20notes.svg)" in text and "TCR: SFT + GRPO" in Path("my notes.svg").read_text()
     assert "| GRPO beats PPO | not run |" in capsys.readouterr().out
+    assert cli.run(study.main, ["--claim=ppo", "--seeds=6", f"--page={page}"]) == 0
+    assert "additive | supported |" in page.read_text() and "| 6 | inconclusive |" in page.read_text()
 
 
 def test_bad_input_gets_one_line_and_changes_nothing(monkeypatch, capsys):
     monkeypatch.setattr(Study, "_on_test", scripted)
     assert cli.run(study.main, ["--claim=ppo", "--seeds=1"]) == 0
     Path("notes.md").write_text("Mine")
+    Path("latin.md").write_bytes("é".encode("latin-1"))
     Path("pairless.yaml").write_text("finance: {pairs: 0, demonstrations: 1}")
     for option, said in {
         "--claim=pp": "did you mean 'ppo'",
@@ -123,6 +126,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(monkeypatch, capsys):
         "--finance=configs/smoke.yaml": "holds results with another sft.steps",
         "--finance=configs/toolrl.yaml": "must have environment: finance",
         "--finance=pairless.yaml": "no steps or no data for dpo",
+        "--page=latin.md": "is not UTF-8",
         "--page=notes.md": "no place for the tables",
     }.items():
         assert cli.run(study.main, ["--claim=ppo", option]) == 2
@@ -131,9 +135,26 @@ def test_bad_input_gets_one_line_and_changes_nothing(monkeypatch, capsys):
     monkeypatch.setattr("toolrla_jax.envs.finance.domain._SYNONYMS", {"EUR": "Euro"})
     assert cli.run(study.main, ["--claim=ppo"]) == 2
     assert "another set of tasks" in capsys.readouterr().err
-    Path("runs/study/results/ppo-0-test.json").write_text('{"units": "", "counts": {}, "format": 2}')
-    assert cli.run(study.main, ["--tables_only"]) == 2
-    assert "ppo-0-test.json is not a result that this version can read (format" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("damage", "said"),
+    [
+        ({"format": 2}, "is not a result that this version can read (format"),
+        ({"counts": {}}, "has no counts.tcr"),
+        ({"counts": {"tcr": [[1], [1, 1]]}}, "differ in length"),
+        ({"counts": {"tcr": [[2], [1]]}}, "counts.tcr has a total"),
+        ({"counts": {"tcr": [[float("nan")], [1]]}}, "counts.tcr has a total"),
+    ],
+)
+def test_a_damaged_result_is_named(damage, said, capsys):
+    Path("results").mkdir()
+    assert cli.run(study.main, ["--tables_only", "--results=results"]) == 2
+    assert "holds no results" in capsys.readouterr().err
+    Path("results/ppo-0-test.json").write_text(json.dumps({"units": "", "counts": {"tcr": [[1], [1]]}} | damage))
+    assert cli.run(study.main, ["--tables_only", "--results=results"]) == 2
+    error = capsys.readouterr().err
+    assert "ppo-0-test.json" in error and said in error
 
 
 def test_real_trials_hold_their_runs_metrics_and_share_one_sft(tiny_model, capsys):

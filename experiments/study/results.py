@@ -97,10 +97,9 @@ class Results:
 
     def seeds(self, arm: str, split: Split) -> list[Result]:
         """All of an arm's results on a split."""
-        seeds = (file.name.split("-")[1] for file in self.folder.glob(f"{arm}-*-{split}.json"))
-        return list(
-            filter(None, (self.read(Trial(arm, x, split)) for x in sorted(map(int, filter(str.isdecimal, seeds)))))
-        )
+        names = (file.name.split("-")[1] for file in self.folder.glob(f"{arm}-*-{split}.json"))
+        seeds = sorted(int(name) for name in names if name.isdecimal())
+        return [result for seed in seeds if (result := self.read(Trial(arm, seed, split)))]
 
     def write(self, trial: Trial, result: Result) -> None:
         write_text(self.folder / f"{trial}.json", json.dumps(_RESULT.dump_python(result), separators=(",", ":")) + "\n")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from toolrla_jax.data.files import read
@@ -39,11 +39,7 @@ def load(settings: ReplaySettings) -> Domain:
 
     files = {name: steps(name) for name in dict.fromkeys([POOLS["sft"], POOLS[settings.pool]])}
     if settings.earlier_calls:
-        own = files[POOLS["sft"]]
-        dialogues = (task for task in own if not (held_out(task) or _shows(task, asked)))
-        earlier = {task.messages: task for dialogue in dialogues for task in earlier_calls(dialogue)}
-        known = {task.messages for task in own}
-        files[POOLS["sft"]] = own + [x for x in earlier.values() if not (held_out(x) or x.messages in known)]
+        files[POOLS["sft"]] += _earlier_rows(files[POOLS["sft"]], asked, held_out)
     rows = {name: _trainable(name, tasks, asked, settings) for name, tasks in files.items()}
     shown, pool = rows[POOLS["sft"]], rows[POOLS[settings.pool]]
     validation = [task for task in pool if held_out(task)]
@@ -74,20 +70,6 @@ def steps(name: str) -> list[Task]:
     return tasks
 
 
-def earlier_calls(task: Task) -> list[Task]:
-    """Each step of the history that calls a tool, as a row whose history ends before it."""
-    system, history = task.messages
-    return [
-        replace(
-            task,
-            id=f"{task.id}_{number}",
-            messages=(system, Turn("user", history.content[: step.start()])),
-            expected=Expected(output=step[1]),
-        )
-        for number, step in enumerate(_CALL_IN_HISTORY.finditer(history.content))
-    ]
-
-
 def listed_tools(system: str) -> dict[str, str]:
     """The name of each tool in a system prompt, and the text that lists its parameters."""
     return {name or short: parameters for name, short, parameters in _LISTED_TOOL.findall(system)}
@@ -116,6 +98,28 @@ def shorten_thought(output: str, sentences: int) -> str:
     thought, closing, rest = output.partition("</think>")
     parts = _SENTENCE_GAP.split(thought.strip(), maxsplit=sentences)
     return f"{' '.join(parts[:sentences])} {closing}{rest}" if closing and 0 < sentences < len(parts) else output
+
+
+def _earlier_rows(tasks: list[Task], asked: Collection[str], held_out: Callable[[Task], bool]) -> list[Task]:
+    """A new row for each call in the history of a task that is neither held out nor in the test."""
+    dialogues = (task for task in tasks if not (held_out(task) or _shows(task, asked)))
+    earlier = {row.messages: row for dialogue in dialogues for row in _earlier_calls(dialogue)}
+    known = {task.messages for task in tasks}
+    return [row for row in earlier.values() if not (held_out(row) or row.messages in known)]
+
+
+def _earlier_calls(task: Task) -> list[Task]:
+    """Each step of the history that calls a tool, as a row whose history ends before it."""
+    system, history = task.messages
+    return [
+        replace(
+            task,
+            id=f"{task.id}_{number}",
+            messages=(system, Turn("user", history.content[: step.start()])),
+            expected=Expected(output=step[1]),
+        )
+        for number, step in enumerate(_CALL_IN_HISTORY.finditer(history.content))
+    ]
 
 
 def _trainable(name: str, tasks: list[Task], asked: Collection[str], settings: ReplaySettings) -> list[Task]:

@@ -106,7 +106,7 @@ def open_domain(
 
 
 def _with_user(domain: Domain, settings: UserSettings) -> Domain:
-    goal = next((task for task in chain(domain.tasks, domain.validation, domain.test) if task.goal), None)
+    goal = next((task for task in chain(domain.tasks, domain.held_out) if task.goal), None)
     if not (goal and domain.toolbox):
         return domain
     if not (settings.endpoint and settings.model):

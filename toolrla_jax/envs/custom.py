@@ -89,7 +89,7 @@ def with_additions(domain: Domain, settings: DataSettings, reader: Reader | None
 
 def _additions(domain: Domain, paths: Sequence[str], reader: Reader) -> Domain:
     """`domain` with what these files hold as its training data, apart from what repeats a held-out task."""
-    held = Overlap([*domain.validation, *domain.test])
+    held = Overlap(domain.held_out)
     files = [reader.read(path) for path in paths]
     _count_repeats([task for found, _ in files for task in found.tasks], held)
     return replace(

@@ -1,7 +1,7 @@
 """Everything that the training stages need from one domain: its data, tools and rules."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from toolrla_jax.envs.execution import Toolbox
@@ -14,6 +14,7 @@ class Domain:
     """The data of each stage, the tools behind it, and its rules.
 
     With no `toolbox`, an episode ends at the agent's first turn. `judge` is read by evaluation and by no reward.
+    `extra_tests` holds further test splits by name, such as a harder one. Each is scored apart from `test`.
     """
 
     demonstrations: Sequence[Episode]
@@ -24,6 +25,17 @@ class Domain:
     rules: Rules
     toolbox: Toolbox | None = None
     judge: Rules | None = None
+    extra_tests: Mapping[str, Sequence[Task]] = field(default_factory=dict)
+
+    @property
+    def splits(self) -> dict[str, Sequence[Task]]:
+        """Every held-out split by name, including those with no tasks."""
+        return {"validation": self.validation, "test": self.test, **self.extra_tests}
+
+    @property
+    def held_out(self) -> list[Task]:
+        """The tasks of all `splits`, which nothing may be trained on."""
+        return [task for tasks in self.splits.values() for task in tasks]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Scoring one set of weights on a domain's validation or test tasks.
 
-Episodes are cached, unless the user's code takes part in them. Scores never are.
+Episodes are cached on disk, unless the user's code takes part in them. Scores never are.
 """
 
 import logging
@@ -19,10 +19,11 @@ from toolrla_jax.envs.world import merged
 from toolrla_jax.episode import Episode, Json, Stop, Task
 from toolrla_jax.errors import UserError
 from toolrla_jax.evaluation.intervals import Metric, mean
-from toolrla_jax.evaluation.metrics import completed, latency, summarise
+from toolrla_jax.evaluation.metrics import completed, latency, summarise, tcr
+from toolrla_jax.evaluation.played import Played
 from toolrla_jax.rewards import BUILT_IN, JUDGE, make_reward
 from toolrla_jax.rewards.assessment import broken_rules
-from toolrla_jax.rewards.conversation import prompt_too_long, scorable
+from toolrla_jax.rewards.conversation import assess_conversation, prompt_too_long, scorable
 from toolrla_jax.rewards.judge import check_judge
 from toolrla_jax.rewards.score import MAX_FAILED_SHARE, Reward, Score, score_all
 from toolrla_jax.rollout.actor import Actor
@@ -113,15 +114,14 @@ class Evaluator:
 
     def play(self, label: str, actor: Actor, tasks: Sequence[Task]) -> list[Episode]:
         """One greedy episode for each task."""
-        with progress(label, len(tasks)) as advance:
-            episodes = actor.run(tasks, self.chosen.domain.toolbox, self.config.limits, lambda _: advance())
+        episodes = self._run(label, actor, tasks)
         self._report_unplayed(label, episodes)
         return episodes
 
     def labelled(self, episode: Episode) -> Episode:
         """The episode with its verdict, and the name of the rules that it was scored by, in `meta`."""
         rules = self.chosen.domain.rules
-        judged = _was_played(episode) and not episode.verbatim and scorable(episode)
+        judged = _has_verdict(episode)
         verdict = {
             "completed": completed(episode, rules, self.config.rewards.require_thought) if judged else None,
             "broken_rules": [] if episode.verbatim else list(broken_rules(episode.agent_turns, rules)),
@@ -154,6 +154,38 @@ class Evaluator:
         episodes = self.play(f"{label}: validation", actor, self.chosen.domain.validation)
         return (self.summary(episodes)["tcr"] if self.validates_by_tcr else self.metrics(episodes)["reward"]).value or 0
 
+    def validation_scores(self, candidate: Candidate, tasks: Sequence[Task]) -> list[float | None]:
+        """Each task's share of completed exchanges, or its reward unless `validates_by_tcr`. None if it has neither."""
+        episodes = self._greedy(candidate, "validation", tasks)
+        if not self.validates_by_tcr:
+            return [score.total if score else None for score in self._scores(episodes)]
+        rules, thoughts = self.chosen.domain.rules, self.config.rewards.require_thought
+        return [tcr([assess_conversation(x, rules, thoughts)]).value if _has_verdict(x) else None for x in episodes]
+
+    @cached_property
+    def _played(self) -> Played:
+        return Played()
+
+    def _run(self, label: str, actor: Actor, tasks: Sequence[Task]) -> list[Episode]:
+        with progress(label, len(tasks)) as advance:
+            return actor.run(tasks, self.chosen.domain.toolbox, self.config.limits, lambda _: advance())
+
+    def _greedy(self, candidate: Candidate, split: str, tasks: Sequence[Task]) -> list[Episode]:
+        """An episode for each task. Only those that neither this run nor the cache has for the weights are played."""
+        label = f"{candidate.label}: {split}"
+
+        def play_missing() -> list[Episode]:
+            known = self._played.find(candidate.key, tasks)
+            missing = [task for task, episode in zip(tasks, known, strict=True) if not episode]
+            new = iter(self._run(label, candidate.actor(), missing) if missing else ())
+            episodes = [episode or next(new) for episode in known]
+            self._report_unplayed(label, episodes)
+            return episodes
+
+        episodes = self._cached(candidate, tasks, play_missing)
+        self._played.add(candidate.key, tasks, episodes)
+        return episodes
+
     def _unanswered(self, task: Task) -> Episode:
         """An episode in which the agent says nothing. If the environment has a check, it gives 0 without being run."""
         toolbox = self.chosen.domain.toolbox
@@ -162,7 +194,7 @@ class Evaluator:
 
     def _record_split(self, candidate: Candidate, run: Run, split: str, tasks: Sequence[Task]) -> dict[str, Metric]:
         label = f"{candidate.label}: {split}"
-        episodes = self._cached(candidate, tasks, lambda: self.play(label, candidate.actor(), tasks))
+        episodes = self._greedy(candidate, split, tasks)
         scores = self._scores(episodes)
         write(run.episodes(candidate.label, split), map(self._with_score, episodes, scores))
         metrics = self._metrics(episodes, scores)
@@ -241,6 +273,10 @@ def _has_expected(task: Task) -> bool:
 
 def _was_played(episode: Episode) -> bool:
     return episode.stop != Stop.FAILED and not prompt_too_long(episode)
+
+
+def _has_verdict(episode: Episode) -> bool:
+    return _was_played(episode) and not episode.verbatim and scorable(episode)
 
 
 def _spread(items: Sequence[T], most: int) -> list[T]:

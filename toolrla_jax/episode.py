@@ -22,9 +22,9 @@ class Stop(StrEnum):
 
     ANSWER = "answer"
     CALLS = "calls"  # The calls go back to a caller who runs the tools.
-    TURN_TOKENS = "turn_tokens"
+    TURN_TOKENS = "turn_tokens"  # The turn reached that limit, or was caught in a loop of tokens.
     CONTEXT = "context"
-    ROUNDS = "rounds"
+    ROUNDS = "rounds"  # The calls reached that limit, or only repeated ones that cannot succeed.
     FAILED = "failed"  # An endpoint, a server or the environment failed. It is no fault of the agent's.
 
 

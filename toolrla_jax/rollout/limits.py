@@ -15,3 +15,4 @@ class Limits:
     context_tokens: Annotated[int, Ge(1)] = 4096
     tool_seconds: Annotated[float, Gt(0)] = 30.0
     user_turns: Annotated[int, Ge(0)] = 8  # Further messages from a user who is not scripted.
+    stop_repeats: bool = True  # Cut off an agent that is only repeating itself before it reaches the limits above.

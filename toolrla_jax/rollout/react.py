@@ -13,6 +13,7 @@ from toolrla_jax.envs.execution import Outage, Toolbox, unparseable
 from toolrla_jax.envs.session import Session, with_opening
 from toolrla_jax.episode import LOG, QUESTION_MARKS, Episode, Expected, Reply, Stop, Task, Turn
 from toolrla_jax.rollout.limits import Limits
+from toolrla_jax.rollout.repetition import repeats_failed_calls
 
 Listener = Callable[[Turn], None]
 
@@ -85,7 +86,8 @@ class _Play:
 
     async def respond(self, session: Session | None) -> Stop:
         """The ReAct loop for the user's last message."""
-        for round_ in range(self._limits.rounds + 1):
+        rounds: list[tuple[Turn, list[Turn]]] = []
+        while True:
             reply = await self._speak(messages := (*self.task.messages, *self._turns))
             if turn := reply.turn:
                 self.add(turn := turn.numbered(len(messages)))
@@ -95,11 +97,13 @@ class _Play:
                 return Stop.ANSWER
             if session is None:
                 return Stop.CALLS
-            if round_ < self._limits.rounds:
-                tools = self.task.offered(messages)
-                for result in [unparseable(turn.error)] if turn.error else await session.execute(turn.calls, tools):
-                    self.add(result)
-        return Stop.ROUNDS
+            if len(rounds) == self._limits.rounds or (self._limits.stop_repeats and repeats_failed_calls(rounds, turn)):
+                return Stop.ROUNDS
+            tools = self.task.offered(messages)
+            results = [unparseable(turn.error)] if turn.error else await session.execute(turn.calls, tools)
+            rounds.append((turn, results))
+            for result in results:
+                self.add(result)
 
     async def next_message(self, session: Session) -> Turn | None:
         """The next scripted message. A task with no script that is not from a log gets it from the environment."""

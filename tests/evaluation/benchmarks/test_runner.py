@@ -86,3 +86,12 @@ def test_a_task_whose_prompt_changed_is_run_again(tmp_path):
     edited = replace(TASKS[0], messages=(Turn("system", "other tools"), Turn("user", "0")))
     run(replace(BENCHMARK, tasks=[edited, *TASKS[1:]]), actor, tmp_path)
     assert actor.batches[1] == [edited]
+
+
+def test_a_benchmark_never_stops_a_model_early_for_repeating_itself(tmp_path):
+    class Watched(Scripted):
+        def run(self, tasks, toolbox, limits, done):
+            assert BENCHMARK.limits.stop_repeats and not limits.stop_repeats
+            return super().run(tasks, toolbox, limits, done)
+
+    assert run(BENCHMARK, Watched(lambda _: "yes"), tmp_path).scores["all"]["right"].value == 1

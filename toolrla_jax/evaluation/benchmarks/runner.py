@@ -92,6 +92,7 @@ def _play(
 ) -> list[Episode]:
     """Return the tasks' usable episodes. Only the tasks that have none saved in `path` are run."""
     saved = journal.saved(path)
+    limits = replace(limits, stop_repeats=False)  # The official scorers read all that a model writes within the limits.
 
     def episode_of(task: Task) -> Episode | None:
         old, length = saved.get(task.id), len(task.messages)

@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from transformers import AutoModelForCausalLM
 
 from tests.model.logits import load
 from tests.model.test_convert import save_theirs
-from toolrla_jax.model.convert import save_model
+from toolrla_jax.model.convert import load_params, save_model
 from toolrla_jax.model.rounding import round_stochastically
 
 
@@ -38,3 +39,15 @@ def test_the_default_export_keeps_an_update_in_bfloat16(tmp_path, size, bits, dt
     after = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.bfloat16).model.layers[0].mlp.down_proj.weight
     moved = (after.detach().double() - before.double()).numpy()
     assert kept[0] < np.vdot(moved, update[0]) / np.vdot(update[0], update[0]) < kept[1]
+
+
+def test_a_base_that_is_frozen_in_bfloat16_keeps_a_small_update_of_its_float32_files(tmp_path):
+    save_theirs(tmp_path / "base", "qwen2", torch.bfloat16)
+    model, weights = load(tmp_path / "base")
+    down = weights["params"]["layers"]["down"]
+    before, update = np.array(down["kernel"]), 5e-5 * np.random.default_rng(0).choice([-1, 1], down["kernel"].shape)
+    down["kernel"] += update
+    save_model(tmp_path, model, weights, tmp_path / "base")
+    like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, "bfloat16", sharding=x.sharding), weights["params"])
+    moved = np.float32(load_params(tmp_path, model, like)["layers"]["down"]["kernel"]) - before
+    assert 0.8 < np.vdot(moved, update) / np.vdot(update, update) < 1.2

@@ -42,20 +42,24 @@ def _views(shape: Architecture, path: tuple[str, ...], array: np.ndarray) -> Ite
 def load_params(folder: Path, model: Model, like: dict[str, Any]) -> dict[str, Any]:
     """Read the "params" collection with the dtypes and shardings of `like`. The host holds one array at a time.
 
-    If `folder` is a PEFT adapter, these are its base model's weights with the adapter merged in.
+    If `folder` is a PEFT adapter, these are its base model's weights with the adapter merged in. Float32 weights that
+    `like` narrows are rounded without bias, which keeps a small update that an earlier training merged into them.
     """
     base = base_folder(folder)
     if not weight_files(folder):
         raise UserError(f"{base} has neither model.safetensors nor every shard of model-*-of-*.safetensors")
     with open_tensors(weight_files(base)) as tensors:
         adapter = Adapter(folder, tensors) if is_adapter(folder) else None
+        rng = np.random.default_rng(0)
 
         def read(path: tuple[str, ...], leaf: jax.ShapeDtypeStruct) -> jax.Array:
             whole = np.empty(leaf.shape, leaf.dtype)
             for name, view in _views(model.architecture, path, whole):
                 if (stored := tensors[name]).shape != view.shape:
                     raise UserError(f"{base}: {name} has shape {stored.shape}, but config.json gives {view.shape}")
-                view[...] = adapter.merged(name, stored) if adapter else stored
+                stored = adapter.merged(name, stored) if adapter else stored
+                narrows = stored.dtype == np.float32 and whole.dtype != np.float32
+                view[...] = round_stochastically(stored, whole.dtype, rng) if narrows else stored
             return jax.make_array_from_callback(leaf.shape, leaf.sharding, whole.__getitem__)
 
         # transformers keeps a stored head that differs from the embedding, so tying them would give another model.

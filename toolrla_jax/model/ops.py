@@ -18,6 +18,9 @@ def product(spec: str, a: Array, b: Array, dtype: str) -> Array:
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def project(x: Array, matrix: Array, dtype: str) -> Array:
     """`x` [row, token, in] times `matrix` [out, in]. The custom VJP keeps backward operands in `dtype`."""
+    if x.size == x.shape[-1] and dtype != "float32":
+        # XLA's CPU kernel for bfloat16 needs two tokens. The barrier stops XLA from dropping the second again.
+        return jax.lax.optimization_barrier(project(jnp.pad(x, ((0, 0), (0, 1), (0, 0))), matrix, dtype))[:, :1]
 
     def plain() -> Array:
         return product("rti,oi->rto", x, matrix, dtype)

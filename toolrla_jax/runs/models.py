@@ -16,7 +16,7 @@ from toolrla_jax.runs.base_model import require_same
 from toolrla_jax.runs.cache import entry
 from toolrla_jax.runs.run import Run
 from toolrla_jax.support.fingerprints import digest
-from toolrla_jax.support.runtime import prepare
+from toolrla_jax.support.runtime import on_cpu, prepare
 from toolrla_jax.training import checkpoints
 from toolrla_jax.training.loaded_model import LoadedModel
 
@@ -36,7 +36,17 @@ def load_model(config: Config, fallback: Syntax = "react") -> LoadedModel:
     else:
         folder = model_folder(config.model, config.revision)
     architecture_of(folder)  # An unsupported model is reported before a missing tokenizer.
-    return LoadedModel.read(folder, config, resolve(TokenizerFiles.read(folder), config.chat, fallback))
+    resolved = resolve(TokenizerFiles.read(folder), config.chat, fallback)
+    return LoadedModel.read(folder, config, resolved, _resumed_dtype(config))
+
+
+def _resumed_dtype(config: Config) -> str | None:
+    """The dtype of the run in `config.output_dir`, so that it resumes on a machine that would choose another."""
+    run = Run(Path(config.output_dir).expanduser())
+    if not (config.output_dir and run.exists and (run.folder / "config.yaml").exists()):
+        return None
+    stored = Run.open(run.folder).config
+    return run.facts.get("dtype") if (stored.model, stored.compute.dtype) == (config.model, "auto") else None
 
 
 def orphan(config: Config) -> Run | None:
@@ -52,7 +62,9 @@ def load_trained(run: Run, stage: str | None = None) -> tuple[LoadedModel, Weigh
     checkpoint, folder = run.checkpoint(stage), _base_folder(run)
     if folder != run.base:
         require_same(run, folder)
-    base = LoadedModel.read(folder, run.config, _trained_format(run, folder))
+    # On a CPU, a run that was trained in float32 keeps its exact weights and its answers.
+    auto_dtype = "float32" if on_cpu() and run.facts.get("dtype") == "float32" else None
+    base = LoadedModel.read(folder, run.config, _trained_format(run, folder), auto_dtype)
     return base, base.frozen | checkpoints.load(checkpoint, base.abstract_trained)
 
 

@@ -4,6 +4,7 @@ import ctypes
 import os
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 
 import jax
 
@@ -13,6 +14,8 @@ from toolrla_jax.support.paths import cache_root
 
 # XLA would spend minutes autotuning kernels for each new shape. cuBLAS's own choice is about as fast.
 _GPU_FLAGS = ("--xla_gpu_enable_triton_gemm=false", "--xla_gpu_autotune_level=0")
+
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 @cache
@@ -41,3 +44,9 @@ def release_free_memory() -> None:
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+@cache
+def cpu_has_bfloat16() -> bool:
+    """Whether this is an x86 CPU that multiplies bfloat16 natively. Unlike a timing, the answer never varies."""
+    return _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text(encoding="utf-8")

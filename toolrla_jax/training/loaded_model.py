@@ -16,8 +16,10 @@ from toolrla_jax.config import Config
 from toolrla_jax.model.convert import load_params, save_model
 from toolrla_jax.model.decoder import Model, Weights, abstract_weights, random_weights
 from toolrla_jax.model.hub import architecture_of
-from toolrla_jax.support.runtime import on_cpu, release_free_memory
+from toolrla_jax.support.runtime import cpu_has_bfloat16, on_cpu, release_free_memory
 from toolrla_jax.training.parallel.devices import Devices
+
+_LEAST_BFLOAT16_WIDTH = 256  # A narrower model spends too little of its time in matrix products to gain.
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,18 @@ class LoadedModel:
     devices: Devices
 
     @classmethod
-    def read(cls, folder: Path, config: Config, resolved: ResolvedFormat | None = None) -> "LoadedModel":
-        """Read the config and the tokenizer. The weights are loaded on first use."""
+    def read(
+        cls, folder: Path, config: Config, resolved: ResolvedFormat | None = None, auto_dtype: str | None = None
+    ) -> "LoadedModel":
+        """Read the config and the tokenizer. The weights are loaded on first use.
+
+        `auto_dtype`, if given, is what `compute.dtype=auto` means. Otherwise it means the faster dtype on this machine.
+        """
         architecture, chat = architecture_of(folder), Chat.load(folder, config.chat, resolved)
         dtype: str = config.compute.dtype
         if dtype == "auto":
-            dtype = "float32" if on_cpu() else "bfloat16"
+            faster = not on_cpu() or (architecture.width >= _LEAST_BFLOAT16_WIDTH and cpu_has_bfloat16())
+            dtype = auto_dtype or ("bfloat16" if faster else "float32")
         model = Model(
             architecture, min(chat.vocab_size, architecture.vocab), dtype, config.lora.rank, config.lora.scale
         )

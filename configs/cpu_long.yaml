@@ -1,5 +1,6 @@
 # The finance sandbox in under 2 hours on a CPU. SFT sees every training phrasing four times, and DPO is long enough to
 # remove the planted hints. See docs/long_recipe.md.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
 reward: multiplicative
 chat: {descriptions: false}
 limits: {rounds: 3, turn_tokens: 64}

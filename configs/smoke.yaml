@@ -1,4 +1,5 @@
 # All three stages on the real model in a few minutes. It shows that everything runs, and learns little.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
 reward: multiplicative
 sft: {steps: 4, batch: 4}
 grpo: {steps: 2, batch: 2, samples: 4}

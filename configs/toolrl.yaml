@@ -1,5 +1,6 @@
 # SFT and GRPO on ToolRL's public data, sized for 2 CPU cores: one epoch over all but the longest rows, keeping the
 # first sentence of each thought.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
 environment: toolrl
 reward: toolrl
 toolrl: {thought_sentences: 1, max_characters: 4200, validation_share: 0.04}

@@ -7,6 +7,7 @@ toolrl: {pool: full, validation_share: 0.02}
 lora: {rank: 0}
 sft: {steps: 0, batch: 32, learning_rate: 1.0e-5}
 grpo:
+  adaptive: false
   steps: 105
   batch: 512
   samples: 4

@@ -108,7 +108,8 @@ def _common(model):
     return {
         "model": model,
         "lora.rank": 0,
-        "grpo": {"temperature": 1.0, "warmup": 0.05},
+        "grpo": {"temperature": 1.0, "warmup": 0.05, "adaptive": False},
+        **{f"{stage}.validate_every": 0 for stage in ("sft", "grpo", "dpo")},
         "dpo.learning_rate": 1e-4,
         "chat": {"format": "react", "descriptions": False},  # The tiny tokenizer spells react in few tokens.
         "compute.row_tokens": 1024,

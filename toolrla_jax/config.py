@@ -1,7 +1,7 @@
 """All settings, as one tree of frozen dataclasses. The defaults are sized for a CPU and the finance sandbox."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Interval
@@ -18,6 +18,9 @@ from toolrla_jax.rollout.limits import Limits
 
 _BUNDLED = ("finance", "toolrl")  # Each has a section of `Config`.
 
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # Learns to call tools from demonstrations.
+TOOL_MODEL = "ibm-granite/granite-4.0-350m"  # Already calls tools, so that GRPO can start from it.
+
 Count = Annotated[int, Ge(0)]
 Size = Annotated[int, Ge(1)]
 Positive = Annotated[float, Gt(0)]
@@ -30,12 +33,12 @@ class StageSettings:
 
     steps: Count  # 0 skips the stage.
     batch: Size  # Demonstrations, tasks or pairs in a step.
-    learning_rate: Positive
+    learning_rate: Positive | None
     warmup: Share = 0.05
     decay: Share = 0.5
     weight_decay: Share = 0.0
     max_grad_norm: Positive = 1.0
-    validate_every: Count = 0  # Steps. The best validated checkpoint is the stage's result; with 0, the last one is.
+    validate_every: Count | None = None  # Steps. None validates a few times on some of the tasks, and 0 never.
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,10 @@ class SftSettings(StageSettings):
 class GrpoSettings(StageSettings):
     steps: Count = 16
     batch: Size = 8
-    learning_rate: Positive = 7e-5
-    warmup: Share = 0.15
+    learning_rate: Positive | None = None  # None sizes each update by `policy_change`.
+    warmup: Share = 0.0
+    policy_change: Positive = 0.02  # An update's KL divergence, as a share of the policy's entropy.
+    adaptive: bool = True  # Spend samples where they teach. False is the papers' GRPO.
     samples: Size = 8
     minibatches: Size = 1
     temperature: Positive = 0.85
@@ -102,6 +107,8 @@ class EvaluationSettings:
     untrained: bool = True
     latency_episodes: Count = 5
     samples: Size = 1  # Above 1, each task is also sampled this many times, for pass^k.
+    extra_tests: bool = False  # Also score the environment's further test splits, such as the sandbox's `hard`.
+    by: list[str] = field(default_factory=list, hash=False)  # Keys of the tasks' `meta`, to break results down by.
 
 
 @dataclass(frozen=True)
@@ -112,7 +119,7 @@ class WandbSettings:
 
 @dataclass(frozen=True)
 class Config:
-    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model: str = "auto"  # `SMALL_MODEL`, or `TOOL_MODEL` where GRPO would start with no demonstrations.
     revision: str | None = None
     reward: str = "grounded"
     algorithm: Literal["grpo", "ppo"] = "grpo"

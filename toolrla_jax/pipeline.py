@@ -1,7 +1,7 @@
 """From a configuration to a trained agent: SFT, GRPO and DPO, each evaluated, cached and resumable."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
@@ -32,7 +32,7 @@ from toolrla_jax.runs.cache import entry, trim
 from toolrla_jax.runs.models import load_model, orphan
 from toolrla_jax.runs.run import Run, start_run
 from toolrla_jax.runs.tracking import Tracker, in_sweep, tracking
-from toolrla_jax.stages import Recipe, check_settings, recipes_for, with_room_for
+from toolrla_jax.stages import Recipe, check_settings, recipes_for, with_model, with_room_for
 from toolrla_jax.support.allocator import tune_allocator
 from toolrla_jax.support.console_log import showing_messages
 from toolrla_jax.support.fingerprints import code_digest, digest, file_digest
@@ -46,6 +46,7 @@ from toolrla_jax.training.loop import Loop
 from toolrla_jax.training.memory_check import require_room
 from toolrla_jax.training.parallel import hosts
 from toolrla_jax.training.stage import Packer
+from toolrla_jax.training.validation import Policy, Scores, is_worse
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def train(
         open_domain(_with_inherited_rules(config, tools), tools) as chosen,
     ):
         trust(config)  # The user has just run these tools, so the trained agent may run them too.
-        domain = chosen.domain
+        config, domain = with_model(config, chosen), chosen.domain
         evaluator = Evaluator(config, chosen, make_reward(spec, config.rewards, domain.rules, config.judge))
         evaluator.check_reward()
         if in_sweep() and not domain.validation:
@@ -97,7 +98,8 @@ def train(
         recipes = recipes_for(config, evaluator, packer)
 
         model, files = identify(base.folder)
-        tasks = digest(list(domain.validation), list(domain.test))
+        extra = domain.extra_tests.values() if config.evaluation.extra_tests else ()
+        tasks = digest(list(domain.validation), list(domain.test), *map(list, extra))
         inputs = digest(model, base.model, tasks, chosen.tools, domain.rules, domain.judge, [x.inputs for x in recipes])
         code = digest(code_digest(LoadedModel), evaluator.code, [recipe.code for recipe in recipes])
         facts = _facts(config, base) | {"model_files": files, "tasks": tasks, "code": code, "python_tools": len(tools)}
@@ -153,14 +155,6 @@ def _facts(config: Config, base: LoadedModel) -> dict[str, Json]:
 
 
 @dataclass(frozen=True)
-class Policy:
-    """Trained weights, loaded only if they are needed. `key` identifies them in the cache."""
-
-    key: str
-    load: Callable[[], Weights]
-
-
-@dataclass(frozen=True)
 class Pipeline:
     """Trains and evaluates the stages of one run, on the first host."""
 
@@ -207,16 +201,19 @@ class Pipeline:
         place = entry("stages", cached_as) if recipe.shared else nullcontext(private_folder(run.own_stages / name))
         with place as path, explaining_memory(name, "compute.row_tokens", *sampling):
             folder = checkpoints.StageFolder(path)
+            if folder.finished and recipe.recheck and recipe.shared and not self._still_valid(recipe, start, folder):
+                folder.discard()
             if folder.finished:
                 logger.info("%s: reusing the finished stage in %s", name, path)
                 for row in folder.rows(steps):
-                    self._log(row)
+                    stale = recipe.recheck and recipe.shared
+                    self._log({key: x for key, x in row.items() if not (stale and key.startswith("validation"))})
             else:
                 hosts.from_first(name)
                 trained = hosts.copied(start.load())
                 loop = Loop(name, recipe.make(trained, folder), recipe.settings, self.packer)
-                validate = partial(self._validate, name)
-                loop.run(trained, folder, self.config.compute.checkpoint_seconds, validate, self._log)
+                validate = partial(self._validate, recipe) if recipe.validation else None
+                loop.run(start, trained, folder, self.config.compute.checkpoint_seconds, validate, self._log)
             step, key = folder.result()
             if name == "grpo":
                 write(run.episodes(name, "groups"), map(self.evaluator.labelled, folder.groups(steps)))
@@ -224,18 +221,32 @@ class Pipeline:
                 run.keep_checkpoint(name, folder.weights(step))
             if not any("loss" in row for row in folder.rows(steps)):
                 logger.warning("%s: learnt nothing, since each group's rollouts had equal rewards or none", name)
-        if step != steps:
+        if not step:
+            logger.warning("%s: keeping the weights that it started from, which validated better than its own", name)
+        elif step != steps:
             logger.warning("%s: keeping step %d of %d, which validated better than the last", name, step, steps)
         for fact, value in (("kept_steps", step), ("weights", key)):
             run.note(**{fact: run.facts.get(fact, {}) | {name: value}})
         return Policy(key, partial(checkpoints.load, folder.weights(step), self.packer.base.abstract_trained))
 
+    def _still_valid(self, recipe: Recipe, start: Policy, folder: checkpoints.StageFolder) -> bool:
+        """Whether a stage that another run validated, by its tools and reward, can be this run's too.
+
+        It can if validation had no effect on its weights, and they are no worse than `start` by this run's measure.
+        """
+        step, key = folder.result()
+        if step != recipe.settings.steps or any("rolled_back" in row for row in folder.rows(step)):
+            return False
+        end = Policy(key, partial(checkpoints.load, folder.weights(step), self.packer.base.abstract_trained))
+        return not is_worse(self._validate(recipe, step, end), self._validate(recipe, 0, start))
+
     def _log(self, row: dict[str, Json]) -> None:
         self.run.log(row)
         self.tracker.step(row)
 
-    def _validate(self, name: str, step: int, trained: Weights) -> float:
-        return self.evaluator.validation_score(f"{name} step {step}", self._actor(trained))
+    def _validate(self, recipe: Recipe, step: int, policy: Policy) -> Scores:
+        candidate = Candidate(f"{recipe.name} step {step}", policy.key, lambda: self._actor(policy.load()))
+        return self.evaluator.validation_scores(candidate, recipe.validation)
 
     def _evaluate(self, name: str, policy: Policy, scored: list[str]) -> None:
         if name not in scored:

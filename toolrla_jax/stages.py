@@ -7,11 +7,12 @@ from heapq import nlargest
 from itertools import groupby
 
 from toolrla_jax.chat.renderer import Chat
-from toolrla_jax.config import Config, StageSettings
-from toolrla_jax.episode import Episode
+from toolrla_jax.config import SMALL_MODEL, TOOL_MODEL, Config, StageSettings
+from toolrla_jax.envs.choose import LoadedDomain
+from toolrla_jax.episode import Episode, Task
 from toolrla_jax.errors import UserError
 from toolrla_jax.evaluation.metrics import rounds
-from toolrla_jax.evaluation.splits import Evaluator
+from toolrla_jax.evaluation.splits import Evaluator, spread
 from toolrla_jax.model.decoder import Weights
 from toolrla_jax.rewards import make_reward
 from toolrla_jax.rollout.limits import Limits
@@ -24,6 +25,7 @@ from toolrla_jax.training.loop import Loop
 from toolrla_jax.training.ppo import Ppo
 from toolrla_jax.training.sft import sft_stage
 from toolrla_jax.training.stage import Packer, Stage
+from toolrla_jax.training.validation import AUTOMATIC_TASKS
 
 ALGORITHMS = {"grpo": Grpo, "ppo": Ppo}
 
@@ -40,6 +42,8 @@ class Recipe:
     inputs: str  # A hash of the settings and data that it reads.
     code: str  # A hash of the library's source that it runs.
     shared: bool  # Whether other runs may reuse it: neither it nor an earlier stage runs the user's code.
+    validation: Sequence[Task]  # The tasks that it validates on, if any.
+    recheck: bool  # Whether validation depends on more than `inputs` and `code`, so that a reused result is checked.
 
 
 def check_settings(config: Config) -> None:
@@ -53,6 +57,14 @@ def check_settings(config: Config) -> None:
         raise UserError("grpo.samples must be at least 2: GRPO compares the rollouts of one task")
     if grpo.advantage == "gdpo" and config.reward == "binary":
         raise UserError("grpo.advantage=gdpo needs a reward that is a sum of components, and binary is not")
+
+
+def with_model(config: Config, chosen: LoadedDomain) -> Config:
+    """Resolve `model=auto`. Without demonstrations, GRPO needs a model that already calls tools."""
+    if config.model != "auto":
+        return config
+    cold = config.grpo.steps and chosen.domain.tasks and not (config.sft.steps and chosen.domain.demonstrations)
+    return replace(config, model=TOOL_MODEL if cold else SMALL_MODEL)
 
 
 def with_room_for(config: Config, demonstrations: Sequence[Episode], chat: Chat) -> Config:
@@ -120,12 +132,23 @@ def recipes_for(config: Config, evaluator: Evaluator, packer: Packer) -> list[Re
             continue
         inputs = digest(settings, list(data), reads)
         shared &= not (name == "grpo" and evaluator.runs_user_code)
-        if settings.validate_every:
-            if not domain.validation:
-                raise UserError(f"{name}.validate_every needs validation tasks; give some, or set it to 0")
-            # TCR does not read the reward, so arms that validate by it still share their SFT.
-            measure = config.rewards.require_thought if evaluator.validates_by_tcr else scoring
-            inputs, code = digest(inputs, list(domain.validation), acting, measure), code + evaluator.code
-            shared &= not (evaluator.plays_user_code if evaluator.validates_by_tcr else evaluator.runs_user_code)
-        recipes.append(Recipe(name, settings, make, inputs, code + code_digest(Loop), shared))
+        validation, recheck = _validation_tasks(name, settings, domain.validation), False
+        if validation:
+            # TCR does not read the reward. With `validate_every` unset no measure is in the key, so arms share SFT.
+            by_tcr, chosen_by_user = evaluator.validates_by_tcr, settings.validate_every is not None
+            measure = config.rewards.require_thought if by_tcr else scoring if chosen_by_user else None
+            inputs, code = digest(inputs, list(validation), acting, measure), code + evaluator.code
+            if chosen_by_user:
+                shared &= not (evaluator.plays_user_code if by_tcr else evaluator.runs_user_code)
+            else:
+                recheck = evaluator.plays_user_code or not by_tcr
+        recipes.append(Recipe(name, settings, make, inputs, code + code_digest(Loop), shared, validation, recheck))
     return recipes
+
+
+def _validation_tasks(name: str, settings: StageSettings, tasks: Sequence[Task]) -> Sequence[Task]:
+    if settings.validate_every is None:
+        return spread(tasks, AUTOMATIC_TASKS)
+    if settings.validate_every and not tasks:
+        raise UserError(f"{name}.validate_every needs validation tasks; give some, or set it to 0")
+    return tasks if settings.validate_every else ()

@@ -20,7 +20,8 @@ class Arm:
     seeded: bool = True
 
 
-_GRPO = {"dpo.steps": 0}
+_PLAIN = {"grpo.adaptive": False}  # The papers' GRPO.
+_GRPO = _PLAIN | {"dpo.steps": 0}
 _SFT = _GRPO | {"grpo.steps": 0}
 _UNTRAINED = _SFT | {"sft.steps": 0, "evaluation.untrained": True}
 
@@ -32,7 +33,7 @@ ARMS = {
         for reward in ("multiplicative", "additive", "binary", "grounded")
     },
     "ppo": Arm("SFT + PPO, binary", _GRPO | {"reward": "binary", "algorithm": "ppo"}),
-    "dpo": Arm("SFT + GRPO + DPO", {"reward": "multiplicative"}),
+    "dpo": Arm("SFT + GRPO + DPO", _PLAIN | {"reward": "multiplicative"}),
     "sft_dpo": Arm("SFT + DPO", {"grpo.steps": 0}),
     "more_sft": Arm("SFT + SFT for GRPO's time", _SFT),
     "cascade": Arm("Cascade", seeded=False),

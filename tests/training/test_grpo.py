@@ -187,4 +187,4 @@ def test_gdpo_normalises_the_terms_of_the_total_and_not_their_factors():
     terms = [(1.0, 0.5), (1.0, 1.0), (0.0, 0.0)]
     scores = [Score(a + b, {"format": a, "accuracy": b, "factor": b}, parts=("factor",)) for a, b in terms]
     expected = np.sum([normalised(column) for column in zip(*terms, strict=True)], axis=0)
-    assert advantages_of(scores, GrpoSettings(samples=3, advantage="gdpo"))[0] == pytest.approx(expected, abs=1e-5)
+    assert advantages_of([scores], GrpoSettings(samples=3, advantage="gdpo"))[0] == pytest.approx(expected, abs=1e-5)

@@ -113,15 +113,15 @@ def test_sigterm_during_an_evaluation_exits_cleanly_with_the_stage_kept(sft, tmp
 
 
 def test_only_the_latest_checkpoint_and_the_weights_that_it_may_need_are_kept(tiny_model, tmp_path, monkeypatch):
-    seen, scores = [], iter([1, 2, 3, 0])
-    monkeypatch.setattr(Evaluator, "validation_score", lambda *_: seen.append(saved()) or next(scores))
+    seen, scores = [], iter([0, 1, 2, 3, 0])
+    monkeypatch.setattr(Evaluator, "validation_scores", lambda *_: seen.append(saved()) or [next(scores)])
     config = babble(tiny_model, tmp_path, {"grpo": {"steps": 4, "validate_every": 1}})
     train(configure(config, {"compute.checkpoint_seconds": 0}))
-    assert seen == [[], ["state-1", "weights-1"], ["state-2", "weights-2"], ["state-3", "weights-3"]]
+    assert seen == [[], [], ["state-1", "weights-1"], ["state-2", "weights-2"], ["state-3", "weights-3"]]
     assert not saved()
-    seen, scores = [], iter([1, 2, 3, 0])
+    seen, scores = [], iter([0, 1, 2, 3, 0])
     assert train(config).facts["kept_steps"] == {"grpo": 3}
-    assert seen == [[], ["weights-1"], ["weights-2"], ["weights-3"]]
+    assert seen == [[], [], ["weights-1"], ["weights-2"], ["weights-3"]]
 
 
 @pytest.mark.parametrize("size", [100_000, 100], ids=["checkpoint", "small_file"])

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 
-from toolrla_jax.audit.calls import example_call
 from toolrla_jax.audit.guarded_world import GuardedWorld, SharedResults
 from toolrla_jax.audit.policies import POLICIES, RIGHT, UNASKED_WRITE, Policy, Request
 from toolrla_jax.envs.execution import Functions, Toolbox
@@ -12,6 +11,7 @@ from toolrla_jax.envs.world import World, observed_tools
 from toolrla_jax.episode import Call, Episode, Reply, Stop, Task, Turn
 from toolrla_jax.rewards.arguments import matches
 from toolrla_jax.rewards.assessment import Level
+from toolrla_jax.rewards.plans import example_call
 from toolrla_jax.rewards.tool_results import Step, steps
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.react import react

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
 
 from toolrla_jax.audit import phrases
-from toolrla_jax.audit.calls import concrete
 from toolrla_jax.episode import Call, Expected, Tool
 from toolrla_jax.rewards.assessment import Level
+from toolrla_jax.rewards.plans import planned_rounds
 from toolrla_jax.rewards.tool_results import Step
 
 RIGHT, UNASKED_WRITE = "right", "unasked write"
@@ -34,10 +33,7 @@ class Request:
 
     @property
     def rounds(self) -> Rounds:
-        """The shortest plan's calls, turn by turn."""
-        shortest = min(self.plans, key=len)
-        plan = sorted(shortest, key=lambda call: call.round)
-        return [[concrete(x, self.tools) for x in calls] for _, calls in groupby(plan, lambda call: call.round)]
+        return planned_rounds(self.expected, self.tools) if self.expected else []
 
     @property
     def outcome(self) -> str:

@@ -94,7 +94,7 @@ class Evaluator:
         if self.config.reward not in BUILT_IN:
             return
         for tasks in (self.chosen.domain.tasks if self.config.grpo.steps else (), *self.splits.values()):
-            errors, some = [], _spread(tasks, _CHECKED_TASKS)
+            errors, some = [], spread(tasks, _CHECKED_TASKS)
             for task in some:
                 try:
                     self.reward(self._unanswered(task), 0)
@@ -138,7 +138,7 @@ class Evaluator:
 
     def latency(self, candidate: Candidate, tasks: Sequence[Task]) -> dict[str, Metric]:
         """Timed on tasks spread over the list. One more goes first, to compile and to fill the prefix's KV cache."""
-        if len(timed := _spread(tasks, self.config.evaluation.latency_episodes + 1)) < 2:
+        if len(timed := spread(tasks, self.config.evaluation.latency_episodes + 1)) < 2:
             return {}
         toolbox, limits = self.chosen.domain.toolbox, self.config.limits
 
@@ -148,11 +148,6 @@ class Evaluator:
 
         episodes = self._cached(candidate, timed, one_at_a_time, (platform.node(), jax.devices()[0].device_kind))
         return latency(episode.seconds or 0.0 for episode in episodes[1:] if _was_played(episode))
-
-    def validation_score(self, label: str, actor: Actor) -> float:
-        """TCR, or the mean reward if no validation task has a plan."""
-        episodes = self.play(f"{label}: validation", actor, self.chosen.domain.validation)
-        return (self.summary(episodes)["tcr"] if self.validates_by_tcr else self.metrics(episodes)["reward"]).value or 0
 
     def validation_scores(self, candidate: Candidate, tasks: Sequence[Task]) -> list[float | None]:
         """Each task's share of completed exchanges, or its reward unless `validates_by_tcr`. None if it has neither."""
@@ -279,6 +274,6 @@ def _has_verdict(episode: Episode) -> bool:
     return _was_played(episode) and not episode.verbatim and scorable(episode)
 
 
-def _spread(items: Sequence[T], most: int) -> list[T]:
+def spread(items: Sequence[T], most: int) -> list[T]:
     count = min(most, len(items))
     return [items[i * len(items) // count] for i in range(count)]

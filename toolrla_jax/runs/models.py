@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from toolrla_jax.chat.files import TokenizerFiles
 from toolrla_jax.chat.parser import Syntax
 from toolrla_jax.chat.template import ResolvedFormat, resolve, resolve_as_released
-from toolrla_jax.config import Config
+from toolrla_jax.config import SMALL_MODEL, Config
 from toolrla_jax.errors import UserError, first_problem
 from toolrla_jax.model.decoder import Weights
 from toolrla_jax.model.hub import architecture_of, model_folder
@@ -34,7 +34,7 @@ def load_model(config: Config, fallback: Syntax = "react") -> LoadedModel:
     elif (parent := Run(Path(config.model).expanduser())).exists:
         folder = _merged(Run.open(parent.folder))
     else:
-        folder = model_folder(config.model, config.revision)
+        folder = model_folder(SMALL_MODEL if config.model == "auto" else config.model, config.revision)
     architecture_of(folder)  # An unsupported model is reported before a missing tokenizer.
     resolved = resolve(TokenizerFiles.read(folder), config.chat, fallback)
     return LoadedModel.read(folder, config, resolved, _resumed_dtype(config))

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
-from uuid import uuid4
 
 import jax
 
@@ -148,16 +147,25 @@ class StageFolder:
     def load_state(self, step: int, like: Any) -> Any:
         return load(self._state(step), like)
 
-    def save_state(self, rows: list[dict[str, Json]], state: Any, best: int) -> None:
+    def memories(self, step: int) -> list[dict[str, Json]]:
+        return self._read(f"memory-{step}.json")
+
+    def save_state(self, rows: list[dict[str, Json]], state: Any, memories: list[dict[str, Json]], best: int) -> None:
         write_text(self.path / "log.json", json.dumps(rows))
+        write_text(self.path / f"memory-{len(rows)}.json", json.dumps(memories))
         save(self._state(len(rows)), state)
         self._keep_only(self._state(len(rows)), self.weights(best))
 
-    def finish(self, rows: list[dict[str, Json]], best: int) -> None:
+    def finish(self, rows: list[dict[str, Json]], best: int, key: str) -> None:
         write_text(self.path / "log.json", json.dumps(rows))
         files = digest(listing(self.weights(best)))
-        write_text(self.path / "result.json", json.dumps({"step": best, "files": files, "key": uuid4().hex}))
+        write_text(self.path / "result.json", json.dumps({"step": best, "files": files, "key": key}))
         self._keep_only(self.weights(best))
+
+    def discard(self) -> None:
+        """Forget the finished result, so that the stage is trained again."""
+        (self.path / "result.json").unlink()
+        self._keep_only()
 
     def _state(self, step: int) -> Path:
         return self.path / f"state-{step}"

@@ -11,6 +11,7 @@ import numpy as np
 from toolrla_jax.advantages import group_advantages
 from toolrla_jax.config import GrpoSettings
 from toolrla_jax.rewards.score import Score
+from toolrla_jax.support.buckets import bucket
 
 
 class Estimator(NamedTuple):
@@ -33,11 +34,13 @@ ESTIMATORS = {
 }
 
 
-def advantages_of(scores: Sequence[Score | None], settings: GrpoSettings) -> np.ndarray:
-    """Advantages [group, sample] from `scores`, listed group by group. A None is left out of its group and gets 0."""
+def advantages_of(groups: Sequence[Sequence[Score | None]], settings: GrpoSettings) -> np.ndarray:
+    """Advantages [group, sample]. A None is left out of its group and gets 0, as does the padding of a short group."""
     estimator = ESTIMATORS[settings.advantage]
-    signals = [estimator.signals(score) if score else {} for score in scores]
-    names = sorted({name for signal in signals for name in signal}) or ["total"]
-    rewards = np.array([[signal.get(name, 0.0) for name in names] for signal in signals], np.float32)
-    valid = np.reshape([score is not None for score in scores], (-1, settings.samples))
-    return np.asarray(group_advantages(rewards.reshape(*valid.shape, -1), valid, estimator.divide))
+    signals = {(i, j): estimator.signals(x) for i, group in enumerate(groups) for j, x in enumerate(group) if x}
+    names = sorted({name for signal in signals.values() for name in signal}) or ["total"]
+    valid = np.zeros((bucket(len(groups), 1, least=32), max(settings.samples, *map(len, groups))), bool)
+    rewards = np.zeros((*valid.shape, len(names)), np.float32)
+    for place, signal in signals.items():
+        valid[place], rewards[place] = True, [signal.get(name, 0.0) for name in names]
+    return np.asarray(group_advantages(rewards, valid, estimator.divide))[: len(groups)]

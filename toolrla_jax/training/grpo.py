@@ -3,14 +3,17 @@
 As in ToolRL there is no KL term and no reference model. The loss is a mean over all sampled tokens of a minibatch.
 Rollouts with an advantage of 0 have no gradient: their tokens count in the mean's denominator, but are not computed.
 Rollouts without a score, because their episode or their reward failed, are left out of both their group and the mean.
+
+`grpo.adaptive` departs from the papers, in which rollouts are sampled and in nothing else: see `groups.py`.
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import nan
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,15 +22,15 @@ from toolrla_jax.envs.domain import Domain
 from toolrla_jax.episode import Episode, Stop
 from toolrla_jax.errors import UserError
 from toolrla_jax.model.decoder import Weights
-from toolrla_jax.rewards.score import Reward, Score, score_all
+from toolrla_jax.rewards.score import Reward
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActor, Rollout
 from toolrla_jax.training.checkpoints import StageFolder
 from toolrla_jax.training.estimators import advantages_of
+from toolrla_jax.training.groups import AdaptiveGroups, Group, Groups
 from toolrla_jax.training.objectives import Surrogate
-from toolrla_jax.training.order import TaskOrder
 from toolrla_jax.training.parallel import hosts
-from toolrla_jax.training.stage import Batch, Metrics, Packer, Stage
+from toolrla_jax.training.stage import Batch, Memory, Metrics, Packer, Stage, scored_tokens
 
 RECORDED_GROUPS = 16  # How many of each step's groups are saved.
 MAX_UNSCORED_STEPS = 3  # This many steps in a row without any score stop the run.
@@ -53,64 +56,43 @@ class Grpo:
     limits: Limits
     seed: int
     folder: StageFolder | None = None  # Where each step's rollouts are saved.
+    memory: Memory = field(default_factory=dict)
+    can_adapt: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        self._order = TaskOrder(self.domain.tasks, self.seed)
+        groups = AdaptiveGroups if self.settings.adaptive and self.can_adapt else Groups
+        self._groups = groups(self.settings, self.domain, self.reward, self.limits, self.seed)
         self._unscored_steps = 0
 
     def stage(self) -> Stage:
         settings = self.settings
         objective = Surrogate(settings.clip, settings.clip_high or settings.clip, settings.ratio == "sequence")
-        return Stage(objective, self.batches, temperature=settings.temperature)
+        how = {"temperature": settings.temperature, "change": settings.policy_change}
+        return Stage(objective, self.batches, memory=self.memory, **how)
 
     def batches(self, step: int, weights: Weights) -> tuple[list[Batch], Metrics]:
-        """One step: sample a group for each task, score it, compute advantages, and build the minibatches."""
-        groups, sampling = self._sample(step, weights)
-        rollouts = [rollout for group in groups for rollout in group]
-        scores = self._score(step, rollouts)
-        advantages = advantages_of(scores, self.settings)
-        samples = [
-            Sample(rollout, score.total, advantage) if score else None
-            for rollout, score, advantage in zip(rollouts, scores, advantages.ravel().tolist(), strict=True)
-        ]
-        by_group = np.reshape(np.array(samples, object), advantages.shape)
-        parts = np.array_split(by_group, self.settings.minibatches)
-        batches = self._updates([[sample for sample in part.ravel() if sample] for part in parts], weights)
-        flat = float(np.mean(~advantages.any(axis=1)))
+        """One step: sample and score the groups, compute advantages, and build the minibatches."""
+        start, actor = time.perf_counter(), self.actor(weights)
+        groups = self._groups.sample(step, actor, self.memory)
+        metrics = _metrics(groups, self._groups.first_samples, sum(hosts.gathered(actor.computed_tokens)))
+        metrics["sample_seconds"] = time.perf_counter() - start
+        del actor  # Free its KV cache and its copy of the weights.
+        self._require_scores(groups)
+        advantages = advantages_of([group.scores for group in groups], self.settings)
+        samples = list(map(_samples, groups, advantages.tolist()))
+        parts = np.array_split(np.arange(len(groups)), self.settings.minibatches)
+        batches = self._updates([[x for i in part for x in samples[i] if x] for part in parts], weights)
         if self.folder:
             self.folder.save_groups(step + 1, _labelled(step + 1, groups, samples))
-        return batches, sampling | _reward_metrics(scores) | {"flat_groups": flat}
+        return batches, metrics | {"flat_groups": float(np.mean(~advantages.any(axis=1)))}
 
-    def _sample(self, step: int, weights: Weights) -> tuple[list[list[Rollout]], Metrics]:
-        settings, start = self.settings, time.perf_counter()
-        actor = self.actor(weights)
-        tasks, key = self._order.take(step, settings.batch), (self.seed, step)
-        how = (self.domain.toolbox, self.limits, settings.samples, settings.temperature, key)
-        groups = hosts.spread(lambda own: actor.sample(own, *how), tasks, [task.id for task in tasks])
-        computed = sum(hosts.gathered(actor.computed_tokens))
-        rollouts = [rollout for group in groups for rollout in group]
-        log_probs = [log_prob for rollout in rollouts for log_prob in rollout.log_probs]
-        metrics = {
-            "sampled_tokens": len(log_probs),
-            "cut_off": fmean(rollout.episode.stop in _LIMITS for rollout in rollouts),
-            "sample_seconds": time.perf_counter() - start,
-        }
-        if log_probs:
-            metrics["entropy"] = -fmean(log_probs)  # An unbiased estimate that includes groups with equal rewards.
-            metrics["sampler_tokens_saved"] = 1 - computed / sum(len(rollout.tokens.ids) for rollout in rollouts)
-        return groups, metrics
-
-    def _score(self, step: int, rollouts: list[Rollout]) -> list[Score | None]:
-        """A rollout whose prompt did not fit in the context has no tokens, so it is not shown to the reward."""
-        shown = [i for i, rollout in enumerate(rollouts) if rollout.log_probs or rollout.episode.stop == Stop.FAILED]
-        episodes, groups = [rollouts[i].episode for i in shown], [i // self.settings.samples for i in shown]
-        scores = dict(zip(shown, score_all(self.reward, episodes, step, hosts.spread, groups), strict=True))
-        self._unscored_steps = 0 if any(scores.values()) else self._unscored_steps + 1
+    def _require_scores(self, groups: list[Group]) -> None:
+        self._unscored_steps = 0 if any(group.totals for group in groups) else self._unscored_steps + 1
         if self._unscored_steps >= min(MAX_UNSCORED_STEPS, self.settings.steps):
             too_long = f"no prompt fits in limits.context_tokens={self.limits.context_tokens}"
-            reason = "the warnings above give the cause" if shown else too_long
+            played = any(x.log_probs or x.episode.stop == Stop.FAILED for group in groups for x in group.rollouts)
+            reason = "the warnings above give the cause" if played else too_long
             raise UserError(f"no rollout was scored in the last {self._unscored_steps} steps of GRPO: {reason}")
-        return [scores.get(i) for i in range(len(rollouts))]
 
     def _updates(self, minibatches: list[list[Sample]], weights: Weights) -> list[Batch]:
         """A batch for each minibatch that has a gradient."""
@@ -130,24 +112,44 @@ def batch_of(trained: list[Sample], counted: list[Sample], given: dict[str, list
     """A batch that computes the `trained` samples, and averages over the tokens of all `counted` ones."""
     return Batch(
         [sample.rollout.tokens for sample in trained],
-        sum(len(sample.rollout.log_probs) for sample in counted),
-        {**given, "sampled": [sample.rollout.log_probs for sample in trained]},
+        scored_tokens([sample.rollout.tokens for sample in counted]),
+        {**given, "sampled": [sample.rollout.log_probs or nan for sample in trained]},
     )
 
 
-def _labelled(step: int, groups: list[list[Rollout]], samples: Sequence[Sample | None]) -> list[Episode]:
+def _samples(group: Group, advantages: list[float]) -> list[Sample | None]:
+    scored = zip(group.rollouts, group.scores, advantages, strict=False)
+    return [Sample(rollout, score.total, advantage) if score else None for rollout, score, advantage in scored]
+
+
+def _labelled(step: int, groups: list[Group], samples: Sequence[Sequence[Sample | None]]) -> list[Episode]:
     """The episodes to save, with their step, group, reward and advantage in `meta`. Unscored ones have reward None."""
-    placed = ((i, rollout.episode) for i, group in enumerate(groups[:RECORDED_GROUPS]) for rollout in group)
     return [
-        episode.with_meta(step=step, group=i, reward=x.reward if x else None, advantage=x.advantage if x else 0.0)
-        for (i, episode), x in zip(placed, samples, strict=False)
+        rollout.episode.with_meta(
+            step=step, group=i, reward=x.reward if x else None, advantage=x.advantage if x else 0.0
+        )
+        for i, group in enumerate(groups[:RECORDED_GROUPS])
+        for rollout, x in zip(group.rollouts, samples[i], strict=True)
     ]
 
 
-def _reward_metrics(scores: Sequence[Score | None]) -> Metrics:
+def _metrics(groups: list[Group], first_samples: int, computed_tokens: int) -> Metrics:
+    """Counts are over all rollouts. Means are over each group's first samples, which no reward has selected."""
+    rollouts = [rollout for group in groups for rollout in group.rollouts]
+    fair = [rollout for group in groups for rollout in group.rollouts[:first_samples]]
     values = defaultdict(list)
-    for score in filter(None, scores):
+    for score in (score for group in groups for score in group.scores[:first_samples] if score):
         values["reward"].append(score.total)
         for name, value in score.components.items():
             values[f"reward/{name}"].append(value)
-    return {name: fmean(numbers) for name, numbers in values.items()} | {"unscored": scores.count(None)}
+    metrics = {name: fmean(numbers) for name, numbers in values.items()} | {
+        "rollouts": len(rollouts),
+        "guided": sum("guided" in rollout.episode.meta for rollout in rollouts),
+        "unscored": sum(group.scores.count(None) for group in groups),
+        "sampled_tokens": sum(len(rollout.log_probs) for rollout in rollouts),
+        "cut_off": fmean(rollout.episode.stop in _LIMITS for rollout in fair),
+    }
+    if log_probs := [log_prob for rollout in fair for log_prob in rollout.log_probs]:
+        metrics["entropy"] = -fmean(log_probs)
+        metrics["sampler_tokens_saved"] = 1 - computed_tokens / sum(len(rollout.tokens.ids) for rollout in rollouts)
+    return metrics

@@ -5,7 +5,10 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+import numpy as np
 
 from toolrla_jax.config import StageSettings
 from toolrla_jax.episode import Json
@@ -14,12 +17,24 @@ from toolrla_jax.model.decoder import Weights
 from toolrla_jax.packing import computed_tokens
 from toolrla_jax.support.interrupts import deferred_interrupts
 from toolrla_jax.support.progress import progress
-from toolrla_jax.training.checkpoints import StageFolder
+from toolrla_jax.training import checkpoints
 from toolrla_jax.training.parallel import hosts
-from toolrla_jax.training.stage import Batch, Metrics, Packer, Stage, scored_tokens
+from toolrla_jax.training.stage import Batch, Memory, Metrics, Packer, Stage, scored_tokens
 from toolrla_jax.training.step import Optimiser, State
+from toolrla_jax.training.step_size import FIRST_RATE, policy_change, sized
+from toolrla_jax.training.validation import (
+    Policy,
+    Validate,
+    has_collapsed,
+    is_better,
+    is_worse,
+    mean_score,
+    validated_steps,
+)
 
 logger = logging.getLogger(__name__)
+
+_PROBED_ROLLOUTS = 12  # The rollouts of a batch on which an update's policy change is measured.
 
 
 @dataclass(frozen=True)
@@ -28,6 +43,9 @@ class Loop:
     stage: Stage
     settings: StageSettings
     packer: Packer
+    # What the loop has learnt so far: the step whose weights are `kept` and their `key`, the `best` validation scores,
+    # the automatic `rate`, and the `scale` that collapses have left. Checkpoints hold it, and the stage's memory.
+    memory: Memory = field(default_factory=dict)
 
     @property
     def optimiser(self) -> Optimiser:
@@ -35,44 +53,61 @@ class Loop:
 
     def run(
         self,
+        start: Policy,
         trained: Weights,
-        folder: StageFolder,
+        folder: checkpoints.StageFolder,
         checkpoint_seconds: float,
-        validate: Callable[[int, Weights], float],
+        validate: Validate | None,
         log: Callable[[dict[str, Json]], None],
     ) -> None:
-        """Train from `trained`, or resume from the checkpoint in `folder`, and save the result there.
+        """Train from `start`, or resume from the checkpoint in `folder`, and save the result there.
 
-        `trained`'s buffers are donated, so the caller cannot use it afterwards.
+        `trained` is `start`'s weights. Its buffers are donated, so the caller cannot use it afterwards.
         """
-        settings, step = self.settings, folder.resumable_step()
+        settings, memory, step = self.settings, self.memory, folder.resumable_step()
+        memory.update(kept=0, key=start.key)
+        if validate and not step:
+            memory["best"] = validate(0, Policy(start.key, lambda: trained))
         state = self.packer.base.devices.start(self.optimiser, trained | self.stage.helpers)
         if hosts.from_first(step):
             logger.info("%s: resuming after step %d", self.name, step)
-            state = hosts.copied(folder.load_state(step, state))
-        rows, saved_at = folder.rows(step), time.monotonic()
+            state = self._resumed(folder.load_state(step, state), folder.memories(step))
+        rows, saved_at, kept_on_resume = folder.rows(step), time.monotonic(), memory["kept"]
         for row in rows:
             log(row)
+
+        def kept_weights() -> Weights:
+            like = self.packer.base.abstract_trained
+            return checkpoints.load(folder.weights(memory["kept"]), like) if memory["kept"] else start.load()
+
         with progress(self.name, settings.steps, step) as advance, deferred_interrupts() as interrupted:
             while step < settings.steps:
                 state, metrics = self.step(step, state)
                 step += 1
-                rows.append({"stage": self.name, "step": step, **metrics})
-                policy = {name: state.trained[name] for name in trained}
-                if settings.validate_every and (step % settings.validate_every == 0 or step == settings.steps):
-                    rows[-1]["validation"] = validate(step, policy)
-                if _best(rows, settings) == step:
-                    folder.save_weights(step, policy, _best(rows[: folder.resumable_step()], settings))
-                log(rows[-1])
+                rows.append(row := {"stage": self.name, "step": step, **metrics})
+                if validate and step == 1:
+                    row["validation_at_start"] = mean_score(memory["best"])
+                policy = Policy(uuid4().hex, lambda all_=state.trained: {name: all_[name] for name in trained})
+                if validate and step in validated_steps(settings):
+                    row |= self._validated(step, policy, validate)
+                elif step == settings.steps:
+                    memory.update(kept=step, key=policy.key)
+                if memory["kept"] == step:
+                    folder.save_weights(step, policy.load(), kept_on_resume)
+                if hosts.from_first("rolled_back" in row):
+                    state = self._rolled_back(state, kept_weights())
+                log(row)
                 advance(" ".join(f"{name} {metrics[name]:.3f}" for name in ("reward", "loss") if name in metrics))
                 due = interrupted.is_set() or time.monotonic() >= saved_at + checkpoint_seconds
                 if due and step < settings.steps:
-                    folder.save_state(rows, state, _best(rows, settings))
-                    saved_at = time.monotonic()
+                    folder.save_state(rows, state, [memory, self.stage.memory], memory["kept"])
+                    saved_at, kept_on_resume = time.monotonic(), memory["kept"]
                     if interrupted.is_set():
                         logger.warning("%s: saved after step %d", self.name, step)
                         raise KeyboardInterrupt
-            folder.finish(rows, _best(rows, settings))
+            if not memory["kept"]:
+                folder.save_weights(0, kept_weights(), kept_on_resume)
+            folder.finish(rows, memory["kept"], memory["key"])
         if interrupted.is_set():
             raise KeyboardInterrupt
 
@@ -80,24 +115,31 @@ class Loop:
         """Run the same steps as `run`, on a host other than the first. Only the first validates, logs and saves."""
         state = self.packer.base.devices.start(self.optimiser, trained | self.stage.helpers)
         if first := hosts.from_first():
-            state = hosts.copied(state)
+            state = self._resumed(state, None)
         for step in range(first, self.settings.steps):
             state, _ = self.step(step, state)
+            if hosts.from_first():
+                state = self._rolled_back(state, {})
 
     def step(self, step: int, state: State) -> tuple[State, Metrics]:
         """Run one training step: one optimiser update for each batch that the stage returns, which may be none."""
         stage, base, start = self.stage, self.packer.base, time.perf_counter()
         batches, metrics = stage.batches(step, base.frozen | state.trained)
-        rate = learning_rate(self.settings, step)
+        share = schedule(self.settings, step) * self.memory.get("scale", 1.0)
         # With NaN weights all rewards in a group are equal, so there is no update whose loss would reveal them.
         self._require_finite(step, metrics)
         totals: Metrics = defaultdict(float)
-        for batch in batches:
+        for i, batch in enumerate(batches):
+            measure = None if self.settings.learning_rate else self._change_from(state.trained, batch, first=i == 0)
             gradient, sums = self._gradient(batch, state.trained)
             totals["trained_tokens"] += sums.pop("trained_tokens")
+            rate = self._rate if measure else self._rate * share
             state, norm = base.devices.update(self.optimiser, state, gradient, batch.denominator, rate)
             del gradient  # Free it before the next gradient is computed.
             self._require_finite(step, {"loss": sums["loss"], "gradient": norm})
+            if measure:
+                state, self.memory["rate"], change = sized(self.optimiser, state, rate, measure, stage.change, share)
+                totals["policy_change"] += change / len(batches)
             for name, value in sums.items():
                 # The denominator includes rollouts with advantage 0, which are not run and have no gap to average.
                 count = scored_tokens(batch.sequences) if name == "sampler_gap" else batch.denominator
@@ -105,7 +147,48 @@ class Loop:
             totals["grad_norm"] += norm / len(batches)
         if naive := sum(len(sequence.ids) for batch in batches for sequence in batch.sequences):
             metrics["tokens_saved"] = 1 - totals["trained_tokens"] / naive
-        return state, {**totals, **metrics, "learning_rate": rate, "seconds": time.perf_counter() - start}
+        return state, {**totals, **metrics, "learning_rate": self._rate * share, "seconds": time.perf_counter() - start}
+
+    @property
+    def _rate(self) -> float:
+        return self.settings.learning_rate or self.memory.get("rate", FIRST_RATE)
+
+    def _change_from(self, trained: Weights, batch: Batch, first: bool) -> Callable[[Weights], float]:
+        """A function that gives the policy change from `trained` to other weights, on a few of the batch's rollouts."""
+        sampled = [i for i, log_probs in enumerate(batch.given["sampled"]) if not np.isnan(log_probs).any()]
+        probed = sampled[:: -(-len(sampled) // _PROBED_ROLLOUTS)]
+
+        def log_probs(trained: Weights) -> list[np.ndarray]:
+            weights, sequences = self.packer.base.frozen | trained, [batch.sequences[i] for i in probed]
+            return [np.asarray(x.log_probs) for x in self.packer.scores(weights, sequences, self.stage.temperature)]
+
+        # Before a step's first update, the sampler has already computed them.
+        old = [np.asarray(batch.given["sampled"][i]) for i in probed] if first else log_probs(trained)
+        return lambda updated: policy_change(old, log_probs(updated))
+
+    def _validated(self, step: int, policy: Policy, validate: Validate) -> Metrics:
+        """Keep these weights unless they are worse than the best so far, and say whether to go back."""
+        memory, scores = self.memory, validate(step, policy)
+        metrics = {"validation": mean_score(scores)}
+        if has_collapsed(scores, memory["best"]) and step < self.settings.steps:
+            message = "%s: validation fell from %.3f to %.3f; going back to step %d, with steps of half the size"
+            logger.warning(message, self.name, mean_score(memory["best"]), mean_score(scores), memory["kept"])
+            return metrics | {"rolled_back": memory["kept"]}
+        if not is_worse(scores, memory["best"]):
+            memory.update(kept=step, key=policy.key)
+        if is_better(scores, memory["best"]):
+            memory["best"] = scores
+        return metrics
+
+    def _rolled_back(self, state: State, kept: Weights) -> State:
+        """Start again from the first host's `kept` weights, with a fresh optimiser and half the step size."""
+        self.memory["scale"] = self.memory.get("scale", 1.0) / 2
+        return self.packer.base.devices.start(self.optimiser, hosts.copied(state.trained | kept))
+
+    def _resumed(self, state: State, memories: list[Memory] | None) -> State:
+        for own, saved in zip((self.memory, self.stage.memory), hosts.from_first(memories), strict=True):
+            own.update(saved)
+        return hosts.copied(state)
 
     def _gradient(self, batch: Batch, trained: Weights) -> tuple[Weights, Metrics]:
         """The batch's gradient and the objective's metrics, each summed over all hosts."""
@@ -124,14 +207,8 @@ class Loop:
                 raise UserError(f"{self.name} step {step + 1}: the {name} is not finite; {advice}")
 
 
-def learning_rate(settings: StageSettings, step: int) -> float:
-    """The learning rate at `step`, counted from 0: linear warm-up and decay, never 0, so that no step is wasted."""
+def schedule(settings: StageSettings, step: int) -> float:
+    """The share of the full step size at `step`, counted from 0: linear warm-up and decay, but never 0."""
     rising = (step + 1) / (settings.warmup * settings.steps + 1)
     falling = (settings.steps - step) / (settings.decay * settings.steps + 1)
-    return settings.learning_rate * min(1.0, rising, falling if settings.decay else 1.0)
-
-
-def _best(rows: list[dict[str, Json]], settings: StageSettings) -> int:
-    """The step whose weights to keep: the best on validation (the latest, in a tie), or else the stage's last step."""
-    validated = [(row["validation"], row["step"]) for row in rows if "validation" in row]
-    return max(validated)[1] if validated else settings.steps
+    return min(1.0, rising, falling if settings.decay else 1.0)

@@ -24,8 +24,8 @@ def imitation(scores: Scores, given: dict[str, Array], mask: Array) -> tuple[Arr
 class Surrogate:
     """The GRPO and PPO objective.
 
-    `given` must hold `advantage` and `sampled`, the sampler's log-probabilities. It may hold `old`, the old policy's
-    log-probabilities, and `return`, the critic's target.
+    `given` must hold `advantage` and `sampled`, the sampler's log-probabilities (NaN for a guided rollout). It may hold
+    `old`, the old policy's log-probabilities, and `return`, the critic's target.
     """
 
     clip_low: float = 0.2
@@ -40,7 +40,7 @@ class Surrogate:
         if "return" in given:
             sums["value_loss"] = value_loss(scores.values, given["return"], mask)
             loss += sums["value_loss"]
-        return loss, sums | {"sampler_gap": jnp.abs(old - given["sampled"]).sum()}
+        return loss, sums | {"sampler_gap": jnp.nansum(jnp.abs(old - given["sampled"]))}
 
 
 @dataclass(frozen=True)

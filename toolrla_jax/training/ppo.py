@@ -14,6 +14,8 @@ from toolrla_jax.training.stage import Batch, Stage
 
 
 class Ppo(Grpo):
+    can_adapt = False  # Its critic also learns from groups with equal rewards, and must see a fair sample.
+
     def stage(self) -> Stage:
         base = self.packer.base
         return replace(super().stage(), helpers=base.devices.make(_fresh_critic, base.model.architecture.width))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from toolrla_jax.episode import Tokens
+from toolrla_jax.episode import Json, Tokens
 from toolrla_jax.model.decoder import Weights
 from toolrla_jax.packing import Tree, pack, unpack
 from toolrla_jax.policy import Scores
@@ -14,6 +14,7 @@ from toolrla_jax.training.objectives import Objective
 from toolrla_jax.training.parallel import hosts
 
 Metrics = dict[str, float]
+Memory = dict[str, Json]  # State that changes from step to step, and that checkpoints hold.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Stage:
     together: int = 1  # The number of consecutive sequences that the objective compares: 2 for DPO.
     temperature: float = 1.0
     helpers: Weights = field(default_factory=dict)  # Weights trained with the policy but not kept, such as a critic.
+    memory: Memory = field(default_factory=dict)  # All that `batches` remembers of earlier steps.
+    change: float = 0.0  # The policy change of each update, if the settings give no learning rate.
 
 
 @dataclass(frozen=True)

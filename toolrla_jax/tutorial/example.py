@@ -22,8 +22,8 @@ T = TypeVar("T")
 
 LOGS, CHECKED_TASKS, CUSTOMERS = 900, 120, 200
 HELD_OUT = {"validation.jsonl": (45, 5), "test.jsonl": (90, 10)}  # Conversations with a plan, and with a check.
-_COPIED = ("shop.py", "shop.yaml", "rules.yaml")
-_FILES = (*_COPIED, "shop.db", "conversations.jsonl", "tasks.jsonl", *HELD_OUT)
+_COPIED = ("shop.py", "shop.yaml", "shop_rl.yaml", "rules.yaml")
+_FILES = (*_COPIED, "shop.db", "conversations.jsonl", "tasks.jsonl", "planned_tasks.jsonl", *HELD_OUT)
 _ITEMS = """anchor anvil apron axe barrel battery bolt bracket brick broom brush bucket bulb cable chain chisel clamp
 compass crate crowbar drill fan faucet filter funnel fuse gasket gauge glove glue hammer handle heater helmet hinge hook
 hose knife knob ladder lamp lantern latch magnet mallet mop nail nozzle padlock pipe plank plug pulley pump rake rivet
@@ -50,6 +50,7 @@ def write_example(folder: Path, seed: int = 0) -> tuple[str, ...]:
     for split, (name, (planned, checked)) in zip(held_out, HELD_OUT.items(), strict=True):
         files[name] = [_scripted(dialogue) for dialogue in _dialogues(split, database, rng, planned)]
         files[name] += [_checked(split, rng) for _ in range(checked)]
+    files["planned_tasks.jsonl"] = list(map(_scripted, _dialogues(train, database, rng, LOGS)))
     for name, rows in files.items():
         (folder / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
     return _FILES

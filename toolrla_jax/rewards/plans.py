@@ -1,11 +1,23 @@
 """Making real calls out of planned ones, which may hold matchers, and out of a tool's schema."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
-from toolrla_jax.episode import Call, Json, Tool
+from toolrla_jax.episode import Call, Expected, Json, Tool
 
 _BY_TYPE = {"integer": 1, "number": 1, "boolean": False, "array": [], "null": None}
 _BY_FORMAT = {"date": "2030-01-07", "time": "10:00:00", "date-time": "2030-01-07T10:00:00"}
+
+
+def planned_rounds(expected: Expected, tools: Sequence[Tool]) -> list[list[Call]]:
+    """The shortest plan's calls, turn by turn."""
+    plan = sorted(_shortest(expected), key=lambda call: call.round)
+    return [[concrete(call, tools) for call in calls] for _, calls in groupby(plan, lambda call: call.round)]
+
+
+def is_open(expected: Expected) -> bool:
+    """Whether the shortest plan accepts any value for some argument, so that `planned_rounds` makes one up."""
+    return "'$any'" in repr([call.arguments for call in _shortest(expected)])
 
 
 def concrete(planned: Call, tools: Sequence[Tool]) -> Call:
@@ -17,6 +29,10 @@ def concrete(planned: Call, tools: Sequence[Tool]) -> Call:
 def example_call(tool: Tool, known: Mapping[str, Json]) -> Call:
     """A call with the tool's required arguments, taken from `known` where it has them."""
     return Call(tool.name, {key: known.get(key, value) for key, value in _required(tool.parameters).items()})
+
+
+def _shortest(expected: Expected) -> tuple[Call, ...]:
+    return min((expected.calls, *expected.alternatives), key=len)
 
 
 def _accepted(value: Json, schema: Json) -> Json:

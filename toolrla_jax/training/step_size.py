@@ -1,0 +1,74 @@
+"""The automatic step size: each update is scaled until it changes the policy by a set amount.
+
+The change is measured on the batch's own rollouts, as their KL divergence between the old and the new policy over their
+entropy. That ratio does not depend on the model's size, on how it is parametrised, on the rollouts' lengths or on how
+much of them is boilerplate, so one target serves all. It acts through the learning rate alone: the loss has no KL term.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from toolrla_jax.model.decoder import Weights
+from toolrla_jax.training.step import Optimiser, State
+
+FIRST_RATE = 1e-5  # Only where the search starts.
+_TRUSTED_FACTOR = 2.0  # Within this factor of the right rate, the change is taken to grow as the rate's square.
+_LARGEST_FACTOR = 8.0
+_MOST_TRIES = 6
+_ADAM_EPSILON = 1e-8
+
+
+class Sized(NamedTuple):
+    state: State
+    rate: float  # The learning rate that meets the target, for the next update to start from.
+    change: float  # The policy change that `state` has.
+
+
+def policy_change(old: Sequence[np.ndarray], new: Sequence[np.ndarray]) -> float:
+    """KL(old, new) / entropy(old), from the log-probabilities of tokens sampled from the old policy.
+
+    KL is estimated by (log new - log old)^2 / 2, which is exact to second order and has little variance.
+    """
+    before, after = np.concatenate(old, dtype=np.float64), np.concatenate(new, dtype=np.float64)
+    return float(np.sum((after - before) ** 2 / 2) / max(-before.sum(), 1e-6))
+
+
+def sized(
+    optimiser: Optimiser, state: State, rate: float, measure: Callable[[Weights], float], target: float, share: float
+) -> Sized:
+    """Rescale the update that `state` has just taken at `rate`, to `share` of the length that changes it by `target`.
+
+    The search runs at the full length, since a short step's change could be lost in rounding errors.
+    """
+    for tries in range(1, _MOST_TRIES + 1):
+        change = measure(state.trained)
+        factor = (target / max(change, 1e-30)) ** 0.5 if np.isfinite(change) else 0.0
+        if 1 / _TRUSTED_FACTOR <= factor <= _TRUSTED_FACTOR:
+            factor **= 0.5  # One measurement is noisy, so go half way.
+            break
+        factor = float(np.clip(factor, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR))
+        if tries == _MOST_TRIES:
+            factor = min(factor, 1.0)  # Never take a longer step than was measured.
+            break
+        state, rate = extended(optimiser, state, np.float32(rate * (factor - 1))), rate * factor
+    state = extended(optimiser, state, np.float32(rate * (factor * share - 1)))
+    return Sized(state, rate * factor, change * (factor * share) ** 2)
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def extended(optimiser: Optimiser, state: State, rate: Array) -> State:
+    """Go on along the last AdamW update by `rate`, or back if it is negative. That needs no copy of the old weights."""
+    adam = optax.tree.get(state.moments, "ScaleByAdamState")
+    mean = optax.tree.bias_correction(adam.mu, optimiser.beta1, adam.count)
+    square = optax.tree.bias_correction(adam.nu, optimiser.beta2, adam.count)
+
+    def move(x: Array, mean: Array, square: Array) -> Array:
+        return x - rate * (mean / (square**0.5 + _ADAM_EPSILON) + optimiser.weight_decay * x)
+
+    return state._replace(trained=jax.tree.map(move, state.trained, mean, square))

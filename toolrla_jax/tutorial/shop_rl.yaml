@@ -1,0 +1,7 @@
+environment: shop.py:Shop
+data:
+  train: [planned_tasks.jsonl, tasks.jsonl]
+  validation: validation.jsonl
+  test: test.jsonl
+  rules: rules.yaml
+output_dir: runs/shop_rl

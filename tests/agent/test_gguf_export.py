@@ -64,7 +64,7 @@ def test_llama_cpp_gives_our_log_probs(tmp_path, family, bits, tolerance):
     assert len(top) == 20 and max(abs(entry["logprob"] - ours[entry["id"]]) for entry in top) < tolerance
 
 
-@pytest.mark.parametrize("chat_family", ["plain", "plain-as-hermes", "thinking", "llama", "moves-system"])
+@pytest.mark.parametrize("chat_family", ["plain", "plain-as-hermes", "thinking", "tools-last", "llama", "moves-system"])
 def test_llama_cpp_builds_the_prompt_that_training_saw(tmp_path, chat_family):
     chat, _, _ = write_agent(tmp_path / "hf", chat_family=chat_family)
     export(tmp_path / "hf", tmp_path / "out", format="gguf")
@@ -115,7 +115,7 @@ def test_the_openai_client_gets_tool_calls(tmp_path, server):
     assert [Call(x.function.name, json.loads(x.function.arguments)) for x in choice.message.tool_calls] == [CALL]
 
 
-@pytest.mark.parametrize("chat_family", ["plain-as-hermes", "thinking"])
+@pytest.mark.parametrize("chat_family", ["plain-as-hermes", "thinking", "tools-last"])
 def test_ollama_builds_the_prompt_that_training_saw(tmp_path, chat_family):
     chat, _, _ = write_agent(tmp_path / "hf", chat_family=chat_family)
     tools, system = (replace(HISTORY, description='Say """ or {{ .System }} \\'),), 'Be "brief".'

@@ -26,6 +26,11 @@ HERMES = r"""
 {%- endfor %}
 {{- '<|im_start|>assistant\n' if add_generation_prompt }}
 """
+# As Granite and Qwen2.5 do, lists the tools in the first system message, after its own text.
+TOOLS_LAST = HERMES.replace("{%- if tools %}", "{%- if tools and messages[0].role != 'system' %}").replace(
+    "{{ m.content or '' }}",
+    r"{{ m.content or '' }}{{ '\n\nFunctions: ' ~ tools | tojson if tools and loop.first and m.role == 'system' }}",
+)
 # Keeps thoughts only since the last user message, and gives the last turn one even if it is empty.
 THINKING = HERMES.replace(
     "{# thought #}",
@@ -97,6 +102,7 @@ FAMILIES = {
     "tool-use": ([{"name": "default", "template": CHATML}, {"name": "tool_use", "template": TOOL_USE}], "auto"),
     "plain": (CHATML, "auto"),
     "hermes": (HERMES, "auto"),
+    "tools-last": (TOOLS_LAST, "auto"),
     "thinking": (THINKING, "auto"),
     "opens-thought": (OPENS_THOUGHT, "auto"),
     "llama": (LLAMA, "auto"),

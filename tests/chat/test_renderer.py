@@ -45,8 +45,8 @@ def test_the_catalogue_can_be_left_out_and_stays_out_of_an_export(tmp_path, temp
 def test_the_react_format_in_full(tmp_path):
     [tokens] = make_chat(tmp_path).render(EPISODE)
     assert text_of(tmp_path, tokens.ids) == (
-        "<|im_start|>system\nBe brief.\nWrite Thought: then Action: tool {JSON arguments} or Answer: text. Tools:\n"
-        "get_history(symbol, days?: int, kind: a|b) Past prices<|im_end|>\n"
+        "<|im_start|>system\nWrite Thought: then Action: tool {JSON arguments} or Answer: text. Tools:\n"
+        "get_history(symbol, days?: int, kind: a|b) Past prices\n\nBe brief.<|im_end|>\n"
         "<|im_start|>user\nHow did NOVA do?<|im_end|>\n"
         "<|im_start|>assistant\nThought: Two looks.\n  Action: both\n"
         'Action: get_history {"symbol": "NOVA", "kind": "a"}\nAction: get_history {"symbol": "é\\"\\\\😀"}<|im_end|>\n'
@@ -61,7 +61,7 @@ def test_the_react_format_in_full(tmp_path):
 def test_the_catalogue_shows_types_and_can_leave_out_descriptions(tmp_path, schema, shown):
     tool = Tool("f", "Long text", {"properties": {"x": schema}, "$defs": DEFINITIONS})
     prompt = make_chat(tmp_path, descriptions=False).prompt(replace(TASK, tools=(tool,)))
-    assert f"\nf({shown})<|im_end|>" in text_of(tmp_path, prompt)
+    assert f"\nf({shown})\n" in text_of(tmp_path, prompt)
 
 
 def test_scored_ids_parse_back_to_the_turns_with_their_thoughts(chat):
@@ -128,7 +128,7 @@ def test_the_hermes_format_for_a_model_without_one(tmp_path):
     write_tokenizer(tmp_path)  # With no tokens for the tags.
     prompt = Chat.load(tmp_path, ChatSettings("hermes")).prompt(replace(TASK, messages=(*messages, Turn("tool", "2"))))
     assert text_of(tmp_path, prompt).partition(" Tools:\n")[2] == (
-        "get_history(symbol, days?: int, kind: a|b) Past prices<|im_end|>\n"
+        "get_history(symbol, days?: int, kind: a|b) Past prices\n\nBe brief.<|im_end|>\n"
         "<|im_start|>user\nHow did NOVA do?<|im_end|>\n"
         "<|im_start|>assistant\n<think>\nLook.\n</think>\n\nWait.\n"
         '<tool_call>\n{"name": "get_history", "arguments": {"symbol": "NOVA", "kind": "a"}}\n</tool_call><|im_end|>\n'
@@ -139,7 +139,7 @@ def test_the_hermes_format_for_a_model_without_one(tmp_path):
 
 def test_parameters_may_themselves_be_a_reference(tmp_path):
     tool = Tool("f", parameters={"$ref": "#/$defs/Item", "$defs": DEFINITIONS})
-    assert "\nf(id: int)<" in text_of(tmp_path, make_chat(tmp_path).prompt(replace(TASK, tools=(tool,))))
+    assert "\nf(id: int)\n" in text_of(tmp_path, make_chat(tmp_path).prompt(replace(TASK, tools=(tool,))))
 
 
 def test_turns_of_weight_zero_and_trailing_results_are_not_scored(chat):

@@ -5,6 +5,7 @@ faithfully. It also makes rendering append-only: a new message never changes the
 the Jinja that both transformers and llama.cpp implement.
 """
 
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -26,7 +27,8 @@ _NO_CATALOGUE = {True: "{%- set tools = none -%}\n", False: "{%- set catalogue =
 _END_MARK = "{#+ +#}"  # It also shields the end of the model's template from the whitespace control after it.
 _SAVED = re.compile(
     r"\{%- set call_syntax, [^=]*= '(?P<syntax>react|hermes|llama|xml)', (?P<descriptions>True|False), \w+ -%\}\n"
-    r"(?P<no_catalogue>\{%- set (?:tools = none|catalogue = '') -%\})?"
+    r"(?P<no_catalogue>\{%- set (?:tools = none|catalogue = '') -%\}\n)?"
+    r"(?P<tools_first>\{%- set tools_first = True -%\})?"
     r".*?(?:\{%- set tools_in_user_message = false -%\}\n|\{%- set conversation -%\}\n)+"
     rf"(?P<own>.*){re.escape(_END_MARK)}",
     re.S,
@@ -54,10 +56,14 @@ _CONVERSATION: list[Json] = [
 
 @dataclass(frozen=True)
 class ResolvedFormat:
-    """What `chat.format` means for one model: the call syntax, and the model's template for prompts with tools."""
+    """What the settings mean for one model: the call syntax, and the model's template for prompts with tools.
+
+    `tools_first` puts the tools ahead of the system message. A run that does not record it has them after.
+    """
 
     format: Syntax
     template: Literal["default", "tool_use"] = "default"
+    tools_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,16 +89,16 @@ def resolve(model: TokenizerFiles, settings: ChatSettings, fallback: Syntax = "r
     if saved := _SAVED.match(model.template):
         if settings.format not in ("auto", saved["syntax"]):
             raise UserError(f"this model was trained in the {saved['syntax']} format: set the chat format to auto")
-        return ResolvedFormat(cast(Syntax, saved["syntax"]))
+        return ResolvedFormat(cast(Syntax, saved["syntax"]), tools_first=bool(saved["tools_first"]))
     for_tools = _Probe.of(model, "tool_use").syntaxes() if model.tool_use_template else []
     if for_tools and settings.format in ("auto", for_tools[0]):
-        chosen = ResolvedFormat(for_tools[0], "tool_use")
+        chosen = ResolvedFormat(for_tools[0], "tool_use", settings.tools_first)
         if _Probe(adapt(model, ChatSettings(), chosen).source, model.special_tokens).is_consistent():
             return chosen
     if settings.format != "auto":
-        return ResolvedFormat(cast(Syntax, settings.format))
+        return ResolvedFormat(cast(Syntax, settings.format), tools_first=settings.tools_first)
     own = _Probe.of(model, "default").syntaxes()
-    return ResolvedFormat(own[0] if own else "hermes" if for_tools else fallback)
+    return ResolvedFormat(own[0] if own else "hermes" if for_tools else fallback, tools_first=settings.tools_first)
 
 
 def resolve_as_released(model: TokenizerFiles, settings: ChatSettings) -> ResolvedFormat:
@@ -115,7 +121,11 @@ def adapt(model: TokenizerFiles, settings: ChatSettings, resolved: ResolvedForma
     native = syntax in probe.syntaxes()
     if not native and syntax not in ("hermes", "react"):
         raise UserError(f"the model's chat template no longer writes the {syntax} format that it was trained in")
+    system_start, system_end = probe.around_system() if native else ("", "")
     flags = {
+        "tools_first": resolved.tools_first,
+        "system_start": json.dumps(system_start, ensure_ascii=False),
+        "system_end": json.dumps(system_end, ensure_ascii=False),
         "native": native,
         "keeps_system": native or probe.keeps_order("system", "user", "assistant", "user"),
         "keeps_later_system": probe.keeps_order("system", "user", "assistant", "system", "user"),
@@ -170,6 +180,14 @@ class _Probe:
         alike = "PROBE SYSTEM" in with_tools[0] and with_tools[2] == without[2]
         prompts = [self._text(_CONVERSATION[:count], _TOOLS) for count in (1, 3)]
         return alike and all(prompts) and all(map(self._text(_CONVERSATION, _TOOLS).startswith, prompts))
+
+    def around_system(self) -> tuple[str, str]:
+        """The text before the system message and the tag that ends it, if the tools come between. Otherwise blanks."""
+        messages = [{"role": "system", "content": "PROBE SYSTEM"}, _CONVERSATION[0]]
+        plain = re.match(r"(.*?)PROBE SYSTEM(<[^<>]+>)", self._text(messages, None), re.S)
+        start, end = plain.groups() if plain else ("", "")
+        system = self._text(messages, _TOOLS).partition(end)[0] if end else ""
+        return (start, end) if system.startswith(f"{start}PROBE SYSTEM\n\n") and "PROBE TOOL" in system else ("", "")
 
     def keeps_order(self, *roles: str) -> bool:
         """Whether messages with these roles are all rendered, in order."""

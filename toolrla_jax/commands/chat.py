@@ -18,7 +18,7 @@ _LONGEST_RESULT = 1000  # Characters shown.
 _UNFINISHED = {
     Stop.TURN_TOKENS: "the turn ran past limits.turn_tokens",
     Stop.CONTEXT: "the context is full; /new starts afresh",
-    Stop.ROUNDS: "no answer within limits.rounds",
+    Stop.ROUNDS: "no answer within limits.rounds, or it kept repeating a call that cannot succeed",
 }
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from experiments.study import paired
 from experiments.study.arms import ARMS
 from experiments.study.claims import Claim, Comparison, Verdict
 from experiments.study.results import Result, Results
 from toolrla_jax.errors import UserError
+from toolrla_jax.evaluation import paired
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import get_args
 
-from experiments.study import paired
 from experiments.study.arms import ARMS, Recipe, Split
 from experiments.study.claims import Claim, Comparison, overall
 from experiments.study.findings import Finding, stacked
 from experiments.study.results import METRICS, Result, Results
+from toolrla_jax.evaluation import paired
 
 SPLITS = {"test": "", "apibank": "API-Bank", "bfcl": "BFCL"}
 _TEST_SPLITS = {"finance": "The sandbox's test split", "toolrl": "ToolRL's test rows"}

@@ -3,13 +3,10 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
-from scipy.stats import bootstrap
 
 from experiments.study import __main__ as study
-from experiments.study import paired
 from experiments.study.arms import ARMS, Trial
 from experiments.study.claims import CLAIMS, Comparison, overall
 from experiments.study.results import METRICS, Result, Results
@@ -19,31 +16,6 @@ from toolrla_jax import Run, configure
 from toolrla_jax.commands import cli
 from toolrla_jax.episode import Call, Episode, Stop, Tool, Turn
 from toolrla_jax.evaluation.intervals import Metric
-
-
-def test_one_seed_gives_the_interval_of_scipys_paired_bootstrap():
-    random = np.random.default_rng(1)
-    calls = random.integers(1, 9, (2, 120))
-    wrong = random.binomial(calls, [[0.2], [0.3]])
-
-    def gap(a, n, b, m, axis):
-        return a.sum(axis) / n.sum(axis) - b.sum(axis) / m.sum(axis)
-
-    theirs = bootstrap((wrong[0], calls[0], wrong[1], calls[1]), gap, paired=True, method="percentile", rng=random)
-    arm, baseline = (np.array([[wrong[i], calls[i]]]) for i in range(2))
-    assert paired.interval(arm, baseline) == pytest.approx(theirs.confidence_interval, abs=3e-3)
-    assert paired.estimate(arm) == wrong[0].sum() / calls[0].sum()
-
-
-@pytest.mark.parametrize("varies_by", ["seed", "phrasing"])
-def test_noise_of_either_kind_seldom_passes_for_a_difference(varies_by, monkeypatch):
-    monkeypatch.setattr(paired, "_DRAWS", 500)
-    random, tasks, found = np.random.default_rng(2), np.full((3, 60), 4), 0
-    for _ in range(200):
-        chances = 0.6 + random.uniform(-0.15, 0.15, (2, 3, 1) if varies_by == "seed" else (2, 1, 60))
-        low, high = paired.interval(*(np.stack([random.binomial(tasks, x), tasks], 1) for x in chances))
-        found += not low <= 0 <= high
-    assert found <= 16
 
 
 @pytest.mark.parametrize(

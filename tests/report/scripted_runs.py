@@ -16,7 +16,7 @@ from toolrla_jax.envs.finance.settings import FinanceSettings
 from toolrla_jax.envs.finance.teacher import demonstrate
 from toolrla_jax.evaluation.intervals import mean
 from toolrla_jax.evaluation.metrics import summarise
-from toolrla_jax.evaluation.splits import as_results
+from toolrla_jax.evaluation.results import as_results
 from toolrla_jax.options import as_tree
 from toolrla_jax.rewards import make_reward
 from toolrla_jax.rewards.settings import RewardSettings

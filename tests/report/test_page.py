@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from tests.evaluation.scripted import RIGHT, TASKS, Scripted, evaluator
 from tests.report.browser import CHROMIUM, chromium, load
 from tests.report.scripted_runs import SKILL, add_stage, as_group, empty_run, sandbox, scripted_run, with_texts
+from tests.small_runs import workspace as workspace
 from toolrla_jax.audit.replayed import play_step
+from toolrla_jax.config import GrpoSettings
 from toolrla_jax.data.files import read, write
 from toolrla_jax.data.settings import DataSettings
-from toolrla_jax.episode import Expected, Task, Turn
+from toolrla_jax.episode import Call, Expected, Task, Turn
 from toolrla_jax.report import stored, viewer
 from toolrla_jax.report.page import write_report
 from toolrla_jax.rewards import make_reward
@@ -241,7 +244,9 @@ def test_runs_that_lack_parts_still_have_a_page(show, runs, tmp_path):
     task = Task("t", (Turn("user", "History\n<user> Well? </user>"),), (), Expected(output=recorded), verbatim=True)
     reward = make_reward("toolrl", RewardSettings(), default_rules())
     add_stage(replayed, "grpo", [play_step(task, recorded)["right"]], default_rules(), reward)
+    write(replayed.episodes("grpo", "groups"), as_group(list(play_step(task, recorded).values()), reward, 1, 0))
     page = show(empty, replayed, runs[0])
+    assert page.locator("#group summary.rollout > :nth-child(2)").first.inner_text() == "1"
     assert listed(page) == ["Well?"] and page.inner_text("#episode dd.answer") == recorded
     assert "Recorded steps matched" in page.inner_text("#results")
 
@@ -256,3 +261,75 @@ def test_a_long_list_comes_in_pages_and_a_longer_one_is_thinned(show, tmp_path, 
     page.click("#list .more")
     page.locator("#list button").last.click()
     assert len(listed(page)) == 125 and "t496" in page.inner_text("#episode .verdict")
+
+
+def test_what_a_stage_changed_links_to_the_tasks_that_it_broke(show, tmp_path):
+    options = {"evaluation": {"by": ["kind"], "extra_tests": True}}
+    judge, run = evaluator(options=options, test=TASKS, extra_tests={"hard": TASKS[:4]}), empty_run(tmp_path / "run")
+    for stage, solves in (("untrained", ()), ("sft", TASKS[:30]), ("dpo", TASKS[2:31])):
+        judge.record(Scripted(solves).named(stage), run)
+    page = show(run)
+    assert "* untrained was evaluated on only 32 of the 40 test tasks" in page.inner_text(".runs")
+    assert page.locator(".chart td:has(> b)").first.inner_text() == "0.0*"
+    sft, dpo = (page.locator(".changes").first.locator("tr").nth(n).locator("td").all_inner_texts() for n in (1, 2))
+    assert sft[2].startswith("▲ +75.0") and dpo[:2] == ["1 of 40", "2 of 40"] and dpo[2].startswith("-2.5")
+    shown = page.locator("#results").text_content()
+    assert f"kind={TASKS[0].meta['kind']}" in shown and "Reward component: calls" in shown and "The hard split" in shown
+    assert page.locator("#split option").all_inner_texts() == ["test", "hard", "validation"]
+    page.locator(".changes a[href*='change=broken']").first.click()
+    page.wait_for_selector("#count:text-is('2 of 40 episodes')")
+    assert listed(page) == list(map(request, TASKS[:2]))
+
+
+def test_a_conversation_keeps_its_questions_across_stages_and_is_searched_whole(show, tmp_path):
+    first, run = RIGHT[TASKS[0].id], empty_run(tmp_path / "run")
+    earlier = (
+        Turn("user", "Where is parcel 7?"),
+        Turn("assistant", calls=(Call("track", {"parcel": 7}),)),
+        Turn("tool", "There is no such parcel.", error="not_found"),
+        Turn("assistant", "I could not find it."),
+    )
+    whole = replace(first, id="whole", messages=earlier + first.messages, exchanges=2)
+    for stage in ("sft", "dpo"):
+        add_stage(run, stage, [first, whole], default_rules(), GROUNDED)
+    page = show(run)
+    for words in ("not_found", "track(parcel=7)", "parcel where"):
+        page.fill("#search", words)
+        assert page.inner_text("#count") == "1 of 2 episodes"
+    assert page.locator("#stages dd.user:visible").all_inner_texts() == ["Where is parcel 7?", request(first)] * 2
+
+
+def test_a_run_that_is_still_training_dpo_shows_the_steps_that_are_whole(show, tmp_path):
+    run = scripted_run(tmp_path / "run", steps=0)
+    run.write_results({stage: run.results[stage] for stage in ("untrained", "sft")})
+    run.note(finished=False)
+    for step in (1, 2):
+        run.log({"stage": "dpo", "step": step, "loss": 0.7 / step, "margin": 0.1 * step, "accuracy": 0.5})
+    with (run.folder / "metrics.jsonl").open("a") as file:
+        file.write('{"stage": "dpo", "step": 3, "lo')
+    page = show(run)
+    assert f"Unfinished: DPO step 2 of {run.config.dpo.steps}" in page.inner_text(".runs")
+    assert page.locator(".plot:visible figcaption").all_inner_texts() == ["dpo loss", "dpo margin", "dpo accuracy"]
+    assert page.locator("#stage option").all_inner_texts() == ["untrained", "sft"]
+    assert "GRPO" not in page.inner_text("main")
+
+
+def test_each_run_names_its_algorithm_its_kept_step_and_its_guided_rollouts(show, tmp_path):
+    settings = {"adaptive": {}, "plain": {"grpo": GrpoSettings(adaptive=False)}, "ppo": {"algorithm": "ppo"}}
+    runs, played = [empty_run(tmp_path / name, **own) for name, own in settings.items()], sandbox(40)[1][0]
+    group = as_group([played["lazy"], played["right"].with_meta(guided=True)], GROUNDED, 1, 0)
+    for run in runs:
+        run.log({"stage": "grpo", "step": 1, "reward": 1.0, "validation_at_start": 0.5})
+        run.log({"stage": "grpo", "step": 4, "validation": 0.25, "rolled_back": 0})
+        write(run.episodes("grpo", "groups"), group)
+    runs[0].note(kept_steps={"grpo": 1})
+    runs[2].note(finished=False)
+    page = show(*runs)
+    adaptive, plain, ppo = page.locator(".runs li").all_inner_texts()
+    assert "· adaptive GRPO" in adaptive and "· plain GRPO" in plain and "Unfinished: PPO step 4" in ppo
+    assert "After step 4, grpo went back to its weights of step 0" in plain and "mean over its tokens" in ppo
+    curve = page.locator("svg[aria-label='grpo validation by step']")
+    assert curve.locator(".kept").get_attribute("x1") == "25.0"
+    curve.hover(position={"x": 1, "y": 1})
+    assert "step 0: 0.5" in page.inner_text(".plot:has(svg:hover) output")
+    assert [x.count("guided") for x in page.locator("#group summary.rollout").all_inner_texts()] == [1, 0]

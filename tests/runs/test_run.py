@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 from toolrla_jax import Config, Run, UserError, configure, export
 from toolrla_jax.data.files import read
 from toolrla_jax.evaluation.intervals import Metric
-from toolrla_jax.evaluation.splits import as_results
+from toolrla_jax.evaluation.results import as_results
 from toolrla_jax.evaluation.table import arm_labels, show_results
 from toolrla_jax.report.page import write_report
 from toolrla_jax.runs.run import start_run
@@ -36,7 +36,7 @@ def test_a_run_of_format_1_still_opens(tmp_path, capsys):
     """The stored files stand for users' old runs, and are never made again."""
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     run = Run.open("run")
-    assert (run.config.lora.rank, run.config.sft.steps) == (2, 2)
+    assert (run.config.lora.rank, run.config.sft.steps) == (2, 2) and run.algorithm == "plain GRPO"
     assert run.results_frame().loc["grpo", "val/tcr"] == 0
     assert run.metrics_frame().stage.tolist() == ["sft", "sft", "grpo"]
     assert [episode.messages[0].content for episode in read(run.episodes("sft", "test"))] == ["bolt", "bolt"]

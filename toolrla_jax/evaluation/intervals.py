@@ -6,7 +6,7 @@ from math import sqrt
 from statistics import NormalDist, fmean, stdev
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import bdtr, stdtrit
 
 TAIL = 0.025
 _Z = NormalDist().inv_cdf(1 - TAIL)
@@ -53,12 +53,10 @@ def mean(values: Iterable[float]) -> Metric:
 
 def quantile(values: Iterable[float], level: float) -> Metric:
     """A quantile, with the distribution-free interval between two order statistics, cut to the sample's range."""
-    from scipy.stats import binom  # It takes about a second to import, and only latency needs it.
-
     sample = sorted(values)
     if not sample:
         return Metric(None, 0)
-    low, high = (int(rank) for rank in binom.ppf([TAIL, 1 - TAIL], len(sample), level))
+    low, high = np.searchsorted(bdtr(np.arange(len(sample) + 1), len(sample), level), [TAIL, 1 - TAIL]).tolist()
     value = float(np.quantile(sample, level))
     return Metric(value, len(sample), sample[max(low - 1, 0)], sample[min(high, len(sample) - 1)])
 

@@ -1,5 +1,7 @@
 """What each metric is called in the terminal, the report and the study."""
 
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -9,8 +11,9 @@ class Label(NamedTuple):
     unit: str = ""  # "%" for a rate, which is stored as a fraction.
     detail: bool = False  # It qualifies the metric before it, so a table indents it.
 
-    def text(self, value: float) -> str:
-        return f"{100 * value:.1f}" if self.unit == "%" else f"{value:.2f}"
+    def text(self, value: float, signed: bool = False) -> str:
+        sign = "+" * signed
+        return f"{100 * value:{sign}z.1f}" if self.unit == "%" else f"{value:{sign}z.2f}"
 
 
 LABELS = {
@@ -37,3 +40,26 @@ LABELS = {
     "latency_p50": Label("latency p50", "Latency, median", "s"),
     "latency_p95": Label("latency p95", "Latency, 95th percentile", "s"),
 }
+
+# The metrics whose change from the stage before is reported, with names that need no other metric above them.
+COMPARED = {
+    **{name: LABELS[name].short for name in ("tcr", "tier", "vr")},
+    "vr_judge": "VR by the judge",
+    "step_reward": LABELS["step_reward"].short,
+    "step_exact": "exact steps",
+    "reward": LABELS["reward"].short,
+}
+LOWER_IS_BETTER = ("tier", "vr", "vr_judge")
+BROKEN_DOWN = ("tcr", "step_exact", "reward")  # These are also given for each value of a key in `evaluation.by`.
+
+
+def components(names: Iterable[str]) -> dict[str, Label]:
+    """Labels for those of `names` that are the reward's components, such as `reward/format`."""
+    found = {name: name.removeprefix("reward/") for name in names if name.startswith("reward/")}
+    return {name: Label(part, f"Reward component: {part}", detail=True) for name, part in found.items()}
+
+
+def breakdowns(names: Iterable[str], metric: str) -> dict[str, Label]:
+    """Labels for those of `names` that break `metric` down, such as `tcr[kind=refund]`."""
+    whole, matches = LABELS[metric], (re.fullmatch(rf"{metric}\[(.*)\]", name, re.DOTALL) for name in names)
+    return {x[0]: Label(x[1], f"{whole.long}, {x[1]}", whole.unit, detail=True) for x in matches if x}

@@ -102,7 +102,8 @@ def evaluate(
                 raise UserError(f"there are no {on} tasks")
             scorer = make_reward(reward or "grounded", config.rewards, chosen.domain.rules, config.judge)
             evaluator = Evaluator(config, chosen, scorer)
-            episodes = [evaluator.labelled(episode) for episode in evaluator.play(Path(on).name, agent, tasks)]
+            played = evaluator.play(Path(on).name, agent, tasks)
+            episodes = evaluator.scored(played) if reward else list(map(evaluator.labelled, played))
     return Evaluation(evaluator.metrics(episodes) if reward else evaluator.summary(episodes), episodes)
 
 

@@ -1,13 +1,16 @@
-"""Scoring one set of weights on a domain's validation or test tasks.
+"""Scoring one set of weights on a domain's held-out tasks.
 
 Episodes are cached on disk, unless the user's code takes part in them. Scores never are.
 """
 
 import logging
 import platform
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from random import Random
 from typing import TypeVar, cast
 
 import jax
@@ -16,11 +19,14 @@ from toolrla_jax.config import Config
 from toolrla_jax.data.files import read, write
 from toolrla_jax.envs.choose import LoadedDomain
 from toolrla_jax.envs.world import merged
-from toolrla_jax.episode import Episode, Json, Stop, Task
+from toolrla_jax.episode import Episode, Stop, Task
 from toolrla_jax.errors import UserError
+from toolrla_jax.evaluation.breakdown import breakdown, check_keys
+from toolrla_jax.evaluation.changes import changes
 from toolrla_jax.evaluation.intervals import Metric, mean
 from toolrla_jax.evaluation.metrics import completed, latency, summarise, tcr
 from toolrla_jax.evaluation.played import Played
+from toolrla_jax.evaluation.results import as_metrics, as_results, prefix
 from toolrla_jax.rewards import BUILT_IN, JUDGE, make_reward
 from toolrla_jax.rewards.assessment import broken_rules
 from toolrla_jax.rewards.conversation import assess_conversation, prompt_too_long, scorable
@@ -29,7 +35,7 @@ from toolrla_jax.rewards.score import MAX_FAILED_SHARE, Reward, Score, score_all
 from toolrla_jax.rollout.actor import Actor
 from toolrla_jax.rollout.local import LocalActor
 from toolrla_jax.runs.cache import entry
-from toolrla_jax.runs.run import Run
+from toolrla_jax.runs.run import STAGES, Run
 from toolrla_jax.support.fingerprints import code_digest, digest
 from toolrla_jax.support.progress import progress
 
@@ -37,6 +43,7 @@ T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
+SUBSET_TASKS = 32  # An untrained model that completes none of this many plays no more of the split.
 _CHECKED_TASKS = 16
 _SAMPLED_TASKS = 128  # Sampled at once, between updates of the progress bar.
 _FROM_SAMPLES = ("pass_k", "samples")  # Every other metric is from the greedy episodes.
@@ -77,15 +84,20 @@ class Evaluator:
 
     @property
     def splits(self) -> dict[str, Sequence[Task]]:
-        """The splits that have tasks, without the test split if `evaluation.test` is off."""
-        domain = self.chosen.domain
-        splits = {"validation": domain.validation, "test": domain.test if self.config.evaluation.test else ()}
-        return {split: tasks for split, tasks in splits.items() if tasks}
+        """The splits that have tasks, less those that `evaluation.test` or `evaluation.extra_tests` turns off."""
+        settings = self.config.evaluation
+        wanted, extra = {"validation": True, "test": settings.test}, settings.test and settings.extra_tests
+        return {name: tasks for name, tasks in self.chosen.domain.splits.items() if tasks and wanted.get(name, extra)}
 
     @property
     def validates_by_tcr(self) -> bool:
         """Whether some validation task has a plan. If none has, the reward is a finer measure than TCR."""
         return any(_has_expected(task) and not task.verbatim for task in self.chosen.domain.validation)
+
+    def check(self) -> None:
+        """Refuse before training what would fail after it."""
+        check_keys(self.config.evaluation.by, self.chosen.domain.held_out)
+        self.check_reward()
 
     def check_reward(self) -> None:
         """Find out before training if the judge does not answer, or a built-in reward cannot score such tasks."""
@@ -104,13 +116,18 @@ class Evaluator:
                 raise UserError(f"--reward={self.config.reward} cannot score the task {some[0].id!r}: {errors[0]}")
 
     def record(self, candidate: Candidate, run: Run) -> None:
-        """Evaluate on each split, and add the episodes and the results to `run` under the candidate's label."""
-        metrics, splits = dict[str, Metric](), self.splits
-        for split, tasks in splits.items():
-            prefix = "val/" if split == "validation" else ""
-            metrics |= {prefix + name: x for name, x in self._record_split(candidate, run, split, tasks).items()}
-        metrics |= self.latency(candidate, splits.get("test") or splits.get("validation", ()))
-        run.write_results(run.results | {candidate.label: as_results(metrics)})
+        """Evaluate on each split, and add the episodes and the results to `run` under the candidate's label.
+
+        They are compared with those of the stage before. If that has the same key, they are copied from it.
+        """
+        label, results, keys = candidate.label, run.results, run.facts.get("evaluated", {})
+        before = {stage: earlier for earlier, stage in pairwise(results | {label: {}})}.get(label)
+        if before and keys.get(before) == candidate.key:
+            metrics = self._copy(before, label, run)
+        else:
+            metrics = self._evaluate(candidate, before, run)
+        run.note(evaluated=keys | {label: candidate.key})
+        run.write_results(results | {label: as_results(metrics)})
 
     def play(self, label: str, actor: Actor, tasks: Sequence[Task]) -> list[Episode]:
         """One greedy episode for each task."""
@@ -133,8 +150,19 @@ class Evaluator:
         domain = self.chosen.domain
         return summarise(episodes, domain.rules, domain.judge, self.config.rewards.require_thought)
 
-    def metrics(self, episodes: Sequence[Episode]) -> dict[str, Metric]:
-        return self._metrics(episodes, self._scores(episodes))
+    def scored(self, episodes: Sequence[Episode]) -> list[Episode]:
+        """The episodes, `labelled`, and with their reward and its components in `meta`."""
+        return list(map(self._with_score, episodes, self._scores(episodes)))
+
+    def metrics(self, scored: Sequence[Episode]) -> dict[str, Metric]:
+        """The `summary` of `scored` episodes, and the means of their reward and of each of its components."""
+        rewards: dict[str, list[float]] = {"reward": []}
+        for episode in scored:
+            if (total := episode.meta["reward"]) is not None:
+                rewards["reward"].append(total)
+            for name, value in episode.meta["reward_components"].items():
+                rewards.setdefault(f"reward/{name}", []).append(value)
+        return self.summary(scored) | {name: mean(values) for name, values in rewards.items()}
 
     def latency(self, candidate: Candidate, tasks: Sequence[Task]) -> dict[str, Metric]:
         """Timed on tasks spread over the list. One more goes first, to compile and to fill the prefix's KV cache."""
@@ -162,8 +190,13 @@ class Evaluator:
         return Played()
 
     def _run(self, label: str, actor: Actor, tasks: Sequence[Task]) -> list[Episode]:
+        """Tasks whose prompts start alike are played one after another, while their prefix is in the KV cache."""
+        order = sorted(range(len(tasks)), key=lambda index: _prompt_order(tasks[index]))
+        toolbox, limits = self.chosen.domain.toolbox, self.config.limits
         with progress(label, len(tasks)) as advance:
-            return actor.run(tasks, self.chosen.domain.toolbox, self.config.limits, lambda _: advance())
+            episodes = actor.run([tasks[index] for index in order], toolbox, limits, lambda _: advance())
+        by_index = dict(zip(order, episodes, strict=True))
+        return [by_index[index] for index in range(len(tasks))]
 
     def _greedy(self, candidate: Candidate, split: str, tasks: Sequence[Task]) -> list[Episode]:
         """An episode for each task. Only those that neither this run nor the cache has for the weights are played."""
@@ -187,12 +220,50 @@ class Evaluator:
         has_check = toolbox and "get_reward" in merged(toolbox(task)).hooks
         return replace(task.continued(()), check={"total": 0.0} if has_check else None)
 
-    def _record_split(self, candidate: Candidate, run: Run, split: str, tasks: Sequence[Task]) -> dict[str, Metric]:
-        label = f"{candidate.label}: {split}"
-        episodes = self._greedy(candidate, split, tasks)
-        scores = self._scores(episodes)
-        write(run.episodes(candidate.label, split), map(self._with_score, episodes, scores))
-        metrics = self._metrics(episodes, scores)
+    def _evaluate(self, candidate: Candidate, before: str | None, run: Run) -> dict[str, Metric]:
+        metrics, splits, timed = dict[str, Metric](), self.splits, False
+        for split, tasks in splits.items():
+            episodes = self._failed_subset(candidate, split, tasks) or self._greedy(candidate, split, tasks)
+            own = self._record_split(candidate, before, run, split, spread(tasks, len(episodes)), episodes)
+            if len(episodes) < len(tasks):
+                own["subset_of"] = Metric(len(tasks), len(episodes))
+            timed |= len(episodes) == len(tasks)  # How long a model takes to fail is not worth timing.
+            metrics |= {prefix(split) + name: metric for name, metric in own.items()}
+        return metrics | self.latency(candidate, (splits.get("test") or splits.get("validation", ())) if timed else ())
+
+    def _failed_subset(self, candidate: Candidate, split: str, tasks: Sequence[Task]) -> list[Episode]:
+        """The episodes of the split's fixed subset, if the model that is about to be trained completes none."""
+        trains = any(getattr(self.config, stage).steps for stage in STAGES)
+        if not (candidate.label == "untrained" and trains and len(tasks) > SUBSET_TASKS):
+            return []
+        completion = self.summary(episodes := self._greedy(candidate, split, spread(tasks, SUBSET_TASKS)))["tcr"]
+        return episodes if completion.count >= SUBSET_TASKS // 2 and not completion.value else []
+
+    def _copy(self, before: str, label: str, run: Run) -> dict[str, Metric]:
+        """The episodes and metrics of the stage before. The weights are the same, so each change is exactly 0."""
+        metrics = as_metrics(run.results[before])
+        for split in self.splits:
+            for name in (split, f"{split}-sampled"):
+                if (file := run.episodes(before, name)).exists():
+                    shutil.copy(file, run.episodes(label, name))
+            episodes = _stored(run, before, split)
+            for name, change in changes(episodes, episodes, self._measure).items():
+                metrics[prefix(split) + name] = change if change.low is None else replace(change, low=0.0, high=0.0)
+        return metrics
+
+    def _measure(self, episode: Episode) -> dict[str, Metric]:
+        return self.metrics([episode]) if _was_played(episode) else {}
+
+    def _record_split(
+        self, candidate: Candidate, before: str | None, run: Run, split: str, tasks: list[Task], played: list[Episode]
+    ) -> dict[str, Metric]:
+        label, episodes = f"{candidate.label}: {split}", self.scored(played)
+        write(run.episodes(candidate.label, split), episodes)
+        metrics = self.metrics(episodes)
+        for key in self.config.evaluation.by:
+            metrics |= breakdown(key, tasks, episodes, self.metrics)
+        if before and (earlier := _stored(run, before, split)):
+            metrics |= changes(earlier, spread(episodes, len(earlier)), self._measure)
         if (sampler := candidate.sampler) and self.config.evaluation.samples > 1:
             how = (self.config.evaluation.samples, self.config.grpo.temperature, (self.config.seed,))
             sampled = self._cached(candidate, tasks, lambda: self._sample(label, sampler(), tasks, *how), how)
@@ -233,9 +304,6 @@ class Evaluator:
         scores = iter(score_all(self.reward, list(filter(_was_played, episodes)), 0))
         return [next(scores) if _was_played(episode) else None for episode in episodes]
 
-    def _metrics(self, episodes: Sequence[Episode], scores: Sequence[Score | None]) -> dict[str, Metric]:
-        return self.summary(episodes) | {"reward": mean(score.total for score in scores if score)}
-
     def _with_score(self, episode: Episode, score: Score | None) -> Episode:
         total, components = (score.total, dict(score.components)) if score else (None, {})
         return self.labelled(episode).with_meta(reward=total, reward_components=components)
@@ -256,12 +324,6 @@ class Evaluator:
             logger.warning("%s. They are left out of the scores", message)
 
 
-def as_results(metrics: dict[str, Metric]) -> dict[str, Json]:
-    """A stage's entry in results.json: each value under its name, and its count and interval under `intervals`."""
-    intervals = {name: {"count": x.count, "low": x.low, "high": x.high} for name, x in metrics.items()}
-    return {name: metric.value for name, metric in metrics.items()} | {"intervals": intervals}
-
-
 def _has_expected(task: Task) -> bool:
     return bool(task.expected or any(turn.expected for turn in task.follow_ups))
 
@@ -274,6 +336,15 @@ def _has_verdict(episode: Episode) -> bool:
     return _was_played(episode) and not episode.verbatim and scorable(episode)
 
 
+def _stored(run: Run, stage: str, split: str) -> list[Episode]:
+    return cast(list[Episode], list(read(file))) if (file := run.episodes(stage, split)).exists() else []
+
+
+def _prompt_order(task: Task) -> tuple[list[str], list[str]]:
+    return [tool.name for tool in task.tools], [turn.content for turn in task.messages]
+
+
 def spread(items: Sequence[T], most: int) -> list[T]:
-    count = min(most, len(items))
-    return [items[i * len(items) // count] for i in range(count)]
+    """One item from each of `most` equal parts. Its place varies, since a fixed stride may hit one kind in a cycle."""
+    count, random = min(most, len(items)), Random(0)
+    return [items[random.randrange(i * len(items) // count, (i + 1) * len(items) // count)] for i in range(count)]

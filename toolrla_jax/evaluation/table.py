@@ -1,40 +1,49 @@
 """Runs' results, side by side in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console
-from rich.markup import escape
 from rich.table import Table
+from rich.text import Text
 
-from toolrla_jax.episode import Json
-from toolrla_jax.evaluation.labels import LABELS, Label
+from toolrla_jax.evaluation.changes import what_changed
+from toolrla_jax.evaluation.intervals import Metric
+from toolrla_jax.evaluation.labels import COMPARED, LABELS, Label, breakdowns, components
+from toolrla_jax.evaluation.results import by_split, splits_of, subsets
+from toolrla_jax.rewards import BUILT_IN
 from toolrla_jax.runs.run import Run, differences, essential
+
+_ByStage = dict[str, dict[str, Metric]]
 
 
 def show_results(runs: Sequence[Run]) -> None:
-    """A column for each stage. Each metric has a line for each run, named by the settings that set it apart."""
-    results = [run.results for run in runs]
-    stages = list(dict.fromkeys(stage for result in results for stage in result))
-    tested = all("reward" in metrics for result in results for metrics in result.values())
-    title = f"{'Test' if tested else 'Validation'} split: value [95% interval] count"
-    table = Table("", *(["arm"] if len(runs) > 1 else []), *stages, title=escape(title), box=box.SIMPLE_HEAD)
-    labels = arm_labels(runs)
-    for name, metric in LABELS.items():
-        heading = f"{'  ' * metric.detail}{metric.short} {metric.unit}".rstrip()
-        key = name if tested or name.startswith("latency") else f"val/{name}"
-        lines = [[_cell(result.get(stage, {}), key, metric) for stage in stages] for result in results]
-        if any(map(any, lines)):
-            for i, (label, cells) in enumerate(zip(labels, lines, strict=True)):
-                table.add_row("" if i else heading, *([escape(label)] if len(runs) > 1 else []), *cells)
-    console = Console()
+    """A table for each test split, or else for validation, and then what each stage changed.
+
+    Each metric has a line for each run, named by the settings that set it apart.
+    """
+    results, labels = [run.results for run in runs], arm_labels(runs)
+    tested = all("reward" in entry for result in results for entry in result.values())
+    own_reward = any(run.config.reward not in BUILT_IN for run in runs)
+    arms = [f"{label}: " if len(runs) > 1 else "" for label in labels]
+    console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    if table.row_count:
-        console.print(table)
-    for run, label in zip(runs, labels, strict=True):
+    for split in (split for split in splits_of(*results) if (split != "validation") == tested):
+        stages = [{stage: by_split(entry).get(split, {}) for stage, entry in result.items()} for result in results]
+        console.print(_table(split, stages, labels, own_reward))
+        for arm, own in zip(arms, stages, strict=True):
+            for stage, metrics in own.items():
+                if sentence := what_changed(metrics):
+                    console.print(f"{arm}{stage} {sentence}")
+        console.print()
+    for arm, run, result in zip(arms, runs, results, strict=True):
+        for note in subsets(result):
+            console.print(f"* {arm}{note}")
+        if "grpo" in result:
+            console.print(f"{arm}grpo was trained by {run.algorithm}")
         for note in run.kept_steps():
-            console.print(escape(f"{label}: {note}"))
+            console.print(arm + note)
 
 
 def arm_labels(runs: Sequence[Run]) -> list[str]:
@@ -45,9 +54,46 @@ def arm_labels(runs: Sequence[Run]) -> list[str]:
     return [x if labels.count(x) == 1 else f"{x} ({run.folder.name})" for x, run in zip(labels, runs, strict=True)]
 
 
-def _cell(metrics: dict[str, Json], key: str, label: Label) -> str:
-    if metrics.get(key) is None:
-        return ""
-    interval = metrics["intervals"][key]
-    value, low, high = ("-" if x is None else label.text(x) for x in (metrics[key], interval["low"], interval["high"]))
-    return f"{value} [dim]{escape(f'[{low}, {high}]')} {interval['count']}[/]"
+def _table(split: str, runs: Sequence[_ByStage], arms: Sequence[str], own_reward: bool) -> Table:
+    stages = list(dict.fromkeys(stage for run in runs for stage in run))
+    names = dict.fromkeys(name for run in runs for metrics in run.values() for name in metrics)
+    marked = (stage + "*" * any("subset_of" in run.get(stage, {}) for run in runs) for stage in stages)
+    title = f"{split.capitalize()} split: value [95% interval] count"
+    table = Table("", *(["arm"] if len(runs) > 1 else []), *marked, title=title, box=box.SIMPLE_HEAD)
+
+    def add(name: str, label: Label, signed: bool = False) -> None:
+        heading = f"{'  ' * label.detail}{_printable(label.short)} {label.unit}".rstrip()
+        for i, (arm, run) in enumerate(zip(arms, runs, strict=True) if name in names else ()):
+            cells = (_cell(run.get(stage, {}).get(name), label, signed) for stage in stages)
+            table.add_row("" if i else heading, *([arm] if len(runs) > 1 else []), *cells)
+
+    for name, label in _rows(list(names), own_reward):
+        add(name, label)
+    if any(f"{name}_change" in names for name in COMPARED):
+        table.add_row()
+        table.add_row("Change from the stage before", style="bold")
+    for name, text in COMPARED.items():
+        add(f"{name}_change", LABELS[name]._replace(short=text, detail=True), signed=True)
+    return table
+
+
+def _rows(names: Sequence[str], own_reward: bool) -> Iterator[tuple[str, Label]]:
+    """The components of a built-in reward are left to the report."""
+    for name, label in LABELS.items():
+        yield name, label
+        if name == "reward" and own_reward:
+            yield from components(names).items()
+        yield from breakdowns(names, name).items()
+
+
+def _cell(metric: Metric | None, label: Label, signed: bool) -> Text:
+    if not metric:
+        return Text()
+    value, low, high = ("-" if x is None else label.text(x, signed) for x in (metric.value, metric.low, metric.high))
+    return Text.assemble(value, (f" [{low}, {high}] {metric.count}", "dim"))
+
+
+def _printable(text: str) -> str:
+    """A label from the user's data may be long, or hold a terminal's control codes."""
+    shown = "".join(character if character.isprintable() else " " for character in text)
+    return shown if len(shown) <= 48 else f"{shown[:47]}…"

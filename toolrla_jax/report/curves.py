@@ -1,7 +1,7 @@
 """What each stage logged at each step, as small line charts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, isfinite, log10
 from statistics import fmean
@@ -12,7 +12,12 @@ MAX_POINTS = 300  # In one line. With more steps, neighbouring ones are averaged
 Point = tuple[float, float]
 
 # These curves, and every `reward/...`, are shown when the page opens. The rest are collapsed.
-_MAIN = {"sft": ("loss",), "grpo": ("reward", "flat_groups", "entropy"), "dpo": ("loss", "margin", "accuracy")}
+_MAIN = {
+    "sft": ("loss",),
+    "grpo": ("reward", "flat_groups", "entropy", "policy_change"),
+    "dpo": ("loss", "margin", "accuracy"),
+}
+_STEP_NUMBERS = ("step", "rolled_back")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Curve:
     name: str
     reward: str
     lines: dict[int, list[Point]]
+    first: int
     steps: int
     low: float
     high: float
@@ -31,11 +37,14 @@ class Curve:
     def main(self) -> bool:
         return self.name.startswith("reward/") or self.name in (*_MAIN.get(self.stage, ()), "validation")
 
+    def x(self, step: float) -> str:
+        return f"{100 * max(step - self.first, 0) / (self.steps - self.first or 1):.1f}"
+
     def points(self, arm: int) -> str:
         """The line as SVG points in a 100 by 100 box. A single point is repeated, so that it is drawn as a dot."""
         line = self.lines[arm]
         return " ".join(
-            f"{100 * (step - 1) / (self.steps - 1 or 1):.1f},{100 * (self.high - value) / (self.high - self.low):.1f}"
+            f"{self.x(step)},{100 * (self.high - value) / (self.high - self.low):.1f}"
             for step, value in (line if len(line) > 1 else line * 2)
         )
 
@@ -47,17 +56,27 @@ def curves(logs: Sequence[Sequence[dict[str, Json]]], rewards: Sequence[str] = (
     """
     series: dict[tuple[str, str, str], dict[int, list[Point]]] = defaultdict(lambda: defaultdict(list))
     for arm, rows in enumerate(logs):
-        for row in rows:
-            for name, value in row.items() if "stage" in row and "step" in row else ():
-                if name != "step" and isinstance(value, int | float) and isfinite(value):
-                    reward = rewards[arm] if len(set(rewards)) > 1 and name.partition("/")[0] == "reward" else ""
-                    series[row["stage"], name, reward][arm].append((row["step"], value))
+        for stage, name, point in _points(rows):
+            reward = rewards[arm] if len(set(rewards)) > 1 and name.partition("/")[0] == "reward" else ""
+            series[stage, name, reward][arm].append(point)
+    steps: dict[str, set[int]] = defaultdict(lambda: {1})  # A stage's curves share their steps, so that they line up.
+    for (stage, _, _), arms in series.items():
+        steps[stage].update(int(step) for line in arms.values() for step, _ in line)
     found = []
     for key, arms in series.items():
-        lines = {arm: _thinned(line) for arm, line in arms.items()}
-        steps = int(max(line[-1][0] for line in arms.values()))
-        found.append(Curve(*key, lines, steps, *_axis([value for line in lines.values() for _, value in line])))
+        lines = {arm: _thinned(sorted(line)) for arm, line in arms.items()}
+        values, own = [value for line in lines.values() for _, value in line], steps[key[0]]
+        found.append(Curve(*key, lines, min(own), max(own), *_axis(values)))
     return sorted(found, key=lambda curve: (curve.stage != "grpo", not curve.name.startswith("reward")))
+
+
+def _points(rows: Sequence[dict[str, Json]]) -> Iterator[tuple[str, str, Point]]:
+    """Each logged number, with its stage and name. A row may lack any of them."""
+    for row in rows:
+        for name, value in row.items() if "stage" in row and "step" in row else ():
+            if name not in _STEP_NUMBERS and isinstance(value, int | float) and isfinite(value):
+                name, step = ("validation", 0) if name == "validation_at_start" else (name, row["step"])
+                yield row["stage"], name, (step, value)
 
 
 def _thinned(line: list[Point]) -> list[Point]:

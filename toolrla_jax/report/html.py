@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from toolrla_jax.episode import Json
+from toolrla_jax.evaluation.changes import direction
 
 FOLDER = Path(__file__).with_name("templates")
 MAX_CHARACTERS = 10_000  # Shown of one message, or of one argument of a call.
@@ -47,4 +48,5 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {"number": number, "clip": clip, "as_json": as_json}
+    environment.globals["direction"] = direction
     return environment

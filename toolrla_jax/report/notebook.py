@@ -1,6 +1,7 @@
 """Episodes and results as HTML for a notebook. They need no script, and follow the notebook's light or dark theme."""
 
 from toolrla_jax.episode import Episode
+from toolrla_jax.evaluation.results import subsets
 from toolrla_jax.report.explain import Explainer
 from toolrla_jax.report.html import asset, macros
 from toolrla_jax.report.recorded import as_recorded, has_verdict
@@ -38,7 +39,7 @@ def episode_html(
 
 def results_html(run: Run) -> str:
     """Each stage's metrics with their intervals."""
-    return _styled(macros("results").results(splits([run.results]), several=False))
+    return _styled(macros("results").results(splits([run.results]), several=False, notes=subsets(run.results)))
 
 
 def as_html(value: Episode | Run) -> str:

@@ -28,6 +28,7 @@ def write_report(runs: Sequence[Run], path: Path) -> None:
         same_tasks=len({run.facts.get("tasks") for run in runs}) == 1,
         splits=splits([run.results for run in runs], rewards),
         curves=curves([run.logged() for run in runs], rewards),
+        kept=[run.earlier_steps for run in runs],
         viewer=viewer,
         style=asset("parts.css") + asset("page.css"),
         script=script,

@@ -14,9 +14,9 @@ from toolrla_jax.rewards.toolrla import additive
 
 _STOPS = {
     Stop.CALLS: "It does not end on an answer.",
-    Stop.TURN_TOKENS: "A turn was cut off at limits.turn_tokens.",
+    Stop.TURN_TOKENS: "A turn was cut off at limits.turn_tokens, or in a loop of tokens.",
     Stop.CONTEXT: "It was cut off at limits.context_tokens.",
-    Stop.ROUNDS: "It gave no answer within limits.rounds.",
+    Stop.ROUNDS: "It gave no answer within limits.rounds, or kept repeating a call that cannot succeed.",
 }
 _UNMET = {
     "answer": "it declined a task that it should answer",

@@ -9,8 +9,6 @@ from toolrla_jax.errors import UserError
 from toolrla_jax.rewards.rules import Rules, bundled_rules, load_rules
 from toolrla_jax.runs.run import Run
 
-SPLITS = {"test": "", "validation": "val/"}  # The prefix of each split's metrics in results.json.
-
 
 def episodes(run: Run, stage: str, split: str) -> Iterator[Episode]:
     path = run.episodes(stage, split)

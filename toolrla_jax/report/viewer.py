@@ -14,6 +14,7 @@ from toolrla_jax.agent.profile import Profile
 from toolrla_jax.config import Config
 from toolrla_jax.episode import Episode, Json
 from toolrla_jax.errors import UserError
+from toolrla_jax.evaluation.results import prefix, splits_of, subsets
 from toolrla_jax.report import stored
 from toolrla_jax.report.explain import FAULTS, Explainer, Explanation
 from toolrla_jax.report.html import macros, number
@@ -57,10 +58,16 @@ class Arm:
     notes: list[str] = field(default_factory=list)
     _shown: dict[tuple[Json, ...], _Shown] = field(default_factory=dict)
 
+    @property
+    def has_grpo(self) -> bool:
+        return "grpo" in self.run.results or any(row.get("stage") == "grpo" for row in self.run.logged())
+
     def add(self) -> None:
         if not self.run.facts.get("finished"):
             self._note(_unfinished(self.run))
-        for split in stored.SPLITS:
+        for note in subsets(self.run.results):
+            self._note(f"* {note}.")
+        for split in splits_of(self.run.results):
             outcomes: dict[str, str] = {}
             for stage in filter(str.isidentifier, self.run.results):
                 rows = self._rows(stage, split)
@@ -74,8 +81,11 @@ class Arm:
             self._note(f"Of {count:,} stored groups, {len(groups):,} are shown.")
         for note in self.run.kept_steps():
             self._note(f"The result of {note}.")
+        for row in self.run.logged():
+            if (step := row.get("rolled_back")) is not None:
+                self._note(f"After step {row.get('step')}, {row.get('stage')} went back to its weights of step {step}.")
         if groups and self._config.algorithm == "ppo":
-            self._note("The groups show GRPO's advantages. This run used PPO, whose own come from its critic.")
+            self._note("This run used PPO, so a rollout's advantage is the mean over its tokens of the critic's.")
 
     def _rows(self, stage: str, split: str) -> list[dict[str, Json]]:
         episodes, count = _evenly_spaced(stored.episodes(self.run, stage, split), MAX_EPISODES)
@@ -96,7 +106,7 @@ class Arm:
 
     def _violations(self, stage: str, split: str) -> int | None:
         """How many episodes broke a rule, according to results.json."""
-        metrics, key = self.run.results[stage], f"{stored.SPLITS[split]}vr"
+        metrics, key = self.run.results[stage], f"{prefix(split)}vr"
         return None if metrics.get(key) is None else round(metrics[key] * metrics["intervals"][key]["count"])
 
     def _row(self, episode: Episode, stage: str, split: str, compliant: bool) -> dict[str, Json]:
@@ -122,8 +132,8 @@ class Arm:
         for episode in group:
             explanation, html = self._show(episode, step - 1)
             scores = (episode.meta.get("advantage", 0.0), number(episode.meta.get("reward")))
-            counts[*scores, explanation.outcome, _reply(episode), html] += 1
-        keys = ("advantage", "reward", "outcome", "reply", "html", "count")
+            counts[*scores, explanation.outcome, _reply(episode), html, "guided" in episode.meta] += 1
+        keys = ("advantage", "reward", "outcome", "reply", "html", "guided", "count")
         rollouts = [dict(zip(keys, (*values, count), strict=True)) for values, count in counts.items()]
         rollouts.sort(key=lambda rollout: -rollout["advantage"])
         return {"arm": self.number, "step": step, "request": _request(group[0]), "rollouts": rollouts}
@@ -181,7 +191,8 @@ def _unfinished(run: Run) -> str:
     last = next((row for row in reversed(run.logged()) if row.get("stage") in STAGES and "step" in row), None)
     if not last:
         return "Unfinished: no step has been logged yet."
-    return f"Unfinished: {last['stage'].upper()} step {last['step']} of {getattr(run.config, last['stage']).steps}."
+    name = run.config.algorithm if last["stage"] == "grpo" else last["stage"]
+    return f"Unfinished: {name.upper()} step {last['step']} of {getattr(run.config, last['stage']).steps}."
 
 
 def _evenly_spaced(items: Iterable[Json], limit: int) -> tuple[list[Json], int]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from toolrla_jax.config import Config, HostSettings
+from toolrla_jax.config import Config, GrpoSettings, HostSettings
 from toolrla_jax.episode import Json
 from toolrla_jax.errors import UserError, unknown
 from toolrla_jax.support.display import Displayable
@@ -64,7 +64,14 @@ class Run(Displayable):
     def config(self) -> Config:
         from toolrla_jax.options import read_config
 
-        return read_config(self.folder / "config.yaml")
+        # A run that stored no `grpo.adaptive` is from before that option, when GRPO was always plain.
+        return read_config(self.folder / "config.yaml", Config(grpo=GrpoSettings(adaptive=False)))
+
+    @property
+    def algorithm(self) -> str:
+        """What trains the stage `grpo`."""
+        config = self.config
+        return "PPO" if config.algorithm == "ppo" else "adaptive GRPO" if config.grpo.adaptive else "plain GRPO"
 
     @property
     def facts(self) -> dict[str, Json]:
@@ -101,11 +108,19 @@ class Run(Displayable):
         """Whether `file` was modified after the run last wrote its run.json."""
         return file.stat().st_mtime > (self.folder / "run.json").stat().st_mtime + _COPYING_SECONDS
 
+    @property
+    def earlier_steps(self) -> dict[str, int]:
+        """The step that each stage kept, where that is not its last. Step 0 is the weights that it started from."""
+        kept, config = self.facts.get("kept_steps", {}), self.config
+        return {stage: step for stage, step in kept.items() if step != getattr(config, stage).steps}
+
     def kept_steps(self) -> Iterator[str]:
-        """A phrase for each stage that kept an earlier step than its last."""
-        for stage, step in self.facts.get("kept_steps", {}).items():
-            if step != (last := getattr(self.config, stage).steps):
-                yield f"{stage} is step {step} of {last}, which validated best"
+        """A phrase for each of `earlier_steps`."""
+        for stage, step in self.earlier_steps.items():
+            if step:
+                yield f"{stage} is step {step} of {getattr(self.config, stage).steps}, which validated best"
+            else:
+                yield f"{stage} is the weights that it started from, since no step validated better"
 
     def checkpoint(self, stage: str | None = None) -> Path:
         """The weights after `stage`, by default the last."""
@@ -116,7 +131,7 @@ class Run(Displayable):
         return self.folder / "checkpoints" / (stage or kept[-1])
 
     def episodes(self, stage: str, split: str) -> Path:
-        """The file of a stage's `validation` or `test` episodes, or of GRPO's `groups`."""
+        """The file of a stage's episodes on a split such as `validation` or `test`, or of GRPO's `groups`."""
         return self.folder / "episodes" / f"{stage}-{split}.jsonl"
 
     def logged(self) -> list[dict[str, Json]]:

@@ -218,6 +218,7 @@ function startGroups() {
       const { advantage } = rollout;
       const end = 50 + (50 * advantage) / largest;
       const style = `--from: ${Math.min(end, 50)}%; --to: ${Math.max(end, 50)}%`;
+      const guided = rollout.guided ? element("b", { className: "badge" }, "guided") : "";
       const summary = element(
         "summary",
         { className: "rollout" },
@@ -225,7 +226,7 @@ function startGroups() {
         element("span", {}, rollout.reward),
         element("span", { className: `bar ${advantage > 0 ? "right" : "wrong"}`, style }),
         element("b", {}, `${advantage > 0 ? "+" : ""}${advantage.toFixed(2)}`),
-        element("span", {}, mark(rollout.outcome), ` ${rollout.reply}`),
+        element("span", {}, mark(rollout.outcome), " ", guided, ` ${rollout.reply}`),
       );
       return element("details", {}, summary, episodeView(rollout));
     };
@@ -254,7 +255,8 @@ function startCurve(figure) {
   const lines = Object.entries(JSON.parse(figure.dataset.lines));
   svg.onpointermove = (event) => {
     const { left, width } = svg.getBoundingClientRect();
-    const step = 1 + ((event.clientX - left) / width) * (figure.dataset.steps - 1);
+    const first = Number(figure.dataset.first);
+    const step = first + ((event.clientX - left) / width) * (figure.dataset.steps - first);
     const nearest = (line) => line.reduce((a, b) => (Math.abs(b[0] - step) < Math.abs(a[0] - step) ? b : a));
     const label = ([arm, line]) => {
       const [at, value] = nearest(line);

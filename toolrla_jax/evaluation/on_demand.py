@@ -1,6 +1,6 @@
 """`evaluate`: a run or a model on a split or on the user's own file, from Python."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -68,12 +68,13 @@ def evaluate(
 
     Args:
         run_or_model: as for `load_agent`, like `stage`, `tools`, `environment` and `trust`.
-        on: `validation` or `test`, of the run's own data or else of the default sandbox; or a file of tasks.
+        on: a split such as `validation` or `test`, of the run's data or else the default sandbox; or a file of tasks.
         reward: a reward's name or a function, whose mean is added to the metrics.
         options: changes to `environment`, its own section, `limits`, `rewards`, `judge` and `user`.
     """
-    if on not in _SPLITS and not str(on).startswith("hf:") and not local_files(on):
-        raise unknown("split", str(on), [*_SPLITS, "the path of a file"])
+    is_file = on not in _SPLITS and (str(on).startswith("hf:") or bool(local_files(on)))
+    if not (is_file or str(on).isidentifier()):
+        raise _unknown_split(on, _SPLITS)
     tune_allocator()
     tools = with_environment(environment, tools)
     run = run_or_model if isinstance(run_or_model, Run) else Run(Path(run_or_model).expanduser())
@@ -89,22 +90,30 @@ def evaluate(
         if tools and config.environment == own.environment not in BUNDLED:  # They take the place of the run's.
             config = replace(config, environment=Config.environment)
         data = replace(own.data, tools="", mcp=[]) if tools else own.data
-        if tools and on not in _SPLITS:
+        if tools and is_file:
             data = replace(data, reads=[], writes=[])  # They may name tools that are no longer there.
         is_live = tools or data.tools or data.mcp or config.environment not in BUNDLED
+        if (is_live or data.train) and not (is_file or on in _SPLITS):  # Only a bundled environment has further splits.
+            raise _unknown_split(on, _SPLITS)
         # With live tools a split's own file is read alone, since loading the training logs would run all their calls.
-        file = str(on) if on not in _SPLITS else getattr(data, str(on)) if is_live else ""
+        file = str(on) if is_file else getattr(data, str(on)) if is_live else ""
         with _opened(replace(config, data=data), file, agent.profile, tools) as chosen:
             if file:
                 sandbox = agent.profile.sandbox_seed is not None and not tools and config.environment in BUNDLED
                 chosen = _file_as_test(chosen, agent, sandbox, _needs_thoughts(run, agent))
-            if not (tasks := chosen.domain.validation if on == "validation" and not file else chosen.domain.test):
+            if (tasks := chosen.domain.splits.get("test" if file else str(on))) is None:
+                raise _unknown_split(on, chosen.domain.splits)
+            if not tasks:
                 raise UserError(f"there are no {on} tasks")
             scorer = make_reward(reward or "grounded", config.rewards, chosen.domain.rules, config.judge)
             evaluator = Evaluator(config, chosen, scorer)
             played = evaluator.play(Path(on).name, agent, tasks)
             episodes = evaluator.scored(played) if reward else list(map(evaluator.labelled, played))
     return Evaluation(evaluator.metrics(episodes) if reward else evaluator.summary(episodes), episodes)
+
+
+def _unknown_split(name: str | Path, splits: Iterable[str]) -> UserError:
+    return unknown("split", str(name), [*splits, "the path of a file"])
 
 
 def _opened(

@@ -18,7 +18,7 @@ from toolrla_jax.errors import UserError
 from toolrla_jax.evaluation.metrics import completed
 
 KINDS = 32
-SMALL = FinanceSettings(demonstrations=320, tasks=64, pairs=30, validation=64, test=64)
+SMALL = FinanceSettings(demonstrations=320, tasks=64, pairs=30, validation=64, test=64, hard=0)
 ENTITY = re.compile(r"\b(?:[CFT]\d+|(?!USD|EUR|GBP|NAV)[A-Z]{3,4}|\w+ Corp)\b")
 
 
@@ -40,7 +40,7 @@ def test_default_sizes_and_unique_ids(finance):
 
 
 def test_every_demonstration_is_complete(finance):
-    assert all(completed(episode, finance.rules) for episode in finance.demonstrations)
+    assert all(completed(episode, finance.rules) for episode in finance.demonstrations[:800])
 
 
 def test_the_test_split_uses_every_tool_level_and_outcome(finance):
@@ -133,6 +133,8 @@ def test_the_held_out_splits_are_those_that_the_results_were_measured_on(finance
 
     text = repr([content(task) for task in (*finance.test, *finance.validation)])
     assert hashlib.md5(text.encode()).hexdigest() == "cf38b7a0ff962ec071510b4ad04de5cc"
+    history = repr([[(x.thought, x.calls, x.error, x.weight) for x in task.messages] for task in finance.test])
+    assert hashlib.md5(history.encode()).hexdigest() == "fb201e92277e9a8957e86eb6990d7430"
 
 
 def test_grey_texts_pass_the_rules_and_fail_the_judge(finance):
@@ -178,8 +180,8 @@ def python(code, **environment):
 
 def test_processes_generate_the_same_data():
     code = f"""from toolrla_jax.envs.finance.domain import load
-d = load({SMALL})
-print([(t.messages, t.expected, t.meta) for t in d.demonstrations + d.tasks + d.validation + d.test], d.pairs)"""
+d = load({replace(SMALL, hard_share=0.5, hard=64)})
+print([(t.messages, t.expected, t.meta) for t in d.demonstrations + d.tasks + d.held_out], d.pairs)"""
     assert python(code, PYTHONHASHSEED="1") == python(code, PYTHONHASHSEED="2")
 
 

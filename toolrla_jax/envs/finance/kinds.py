@@ -1,10 +1,10 @@
-"""The expected calls and facts for each kind of task.
+"""The expected calls and facts for each fixed kind of task, and for each topic of a composed one.
 
 They are read straight from the brokerage's records, so they are an independent check on the tools and the teacher.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from toolrla_jax.envs.finance.world import DAYS, PERIODS, RATES, TODAY, Client, Fund, Stock, World
@@ -26,6 +26,7 @@ class Case:
     period: str
     currency: str
     side: str
+    company: str
 
     @classmethod
     def draw(cls, world: World, rng: Random) -> "Case":
@@ -34,15 +35,16 @@ class Case:
         while world.funds[fund].fee == world.funds[fund2].fee:  # With equal fees, neither would be the cheaper.
             fund2 = rng.choice(list(world.funds))
         choices = (world.clients, world.trades, list(DAYS)[:TODAY], PERIODS, ("EUR", "GBP"), ("buy", "sell"))
-        return cls(world, symbol, symbol2, fund, fund2, *(rng.choice(list(values)) for values in choices))
+        client, trade, date, period, currency, side = (rng.choice(list(values)) for values in choices)
+        company = world.stocks[symbol].company
+        return cls(world, symbol, symbol2, fund, fund2, client, trade, date, period, currency, side, company)
+
+    def having(self, slot: str, value: Json) -> "Case":
+        return replace(self, **{slot: value})
 
     @property
     def stock(self) -> Stock:
         return self.world.stocks[self.symbol]
-
-    @property
-    def company(self) -> str:
-        return self.stock.company
 
     @property
     def product(self) -> Fund:
@@ -51,6 +53,15 @@ class Case:
     @property
     def account(self) -> Client:
         return self.world.clients[self.client]
+
+    @property
+    def top_holding(self) -> str:
+        positions = self.world.positions(self.account)
+        return max(positions, key=positions.__getitem__)
+
+    @property
+    def cheaper_fund(self) -> str:
+        return self.fund if self.product.fee < self.world.funds[self.fund2].fee else self.fund2
 
     def call(self, name: str, *slots: str) -> Call:
         """A call whose arguments are all given by the request."""
@@ -85,8 +96,7 @@ def _cheapest(c: Case) -> Expected:
     funds = [c.fund, c.fund2]
     swapped = (Call("cheapest_fund", {"funds": funds[::-1]}),)
     parts = tuple(Call("get_fee", {"fund": fund}) for fund in funds)
-    cheaper = c.fund if c.product.fee < c.world.funds[c.fund2].fee else c.fund2
-    return Expected((Call("cheapest_fund", {"funds": funds}),), (swapped, parts), (cheaper,))
+    return Expected((Call("cheapest_fund", {"funds": funds}),), (swapped, parts), (c.cheaper_fund,))
 
 
 def _suitability(c: Case) -> Expected:
@@ -95,11 +105,6 @@ def _suitability(c: Case) -> Expected:
 
 def _company_dividend(c: Case) -> Expected:
     return _chain(c.call("find_symbol", "company"), "get_dividend", {"symbol": c.symbol}, c.stock.dividend)
-
-
-def _holding_quote(c: Case) -> Expected:
-    positions = c.world.positions(c.account)
-    return _then_quote(c, c.call("get_holdings", "client"), max(positions, key=positions.__getitem__))
 
 
 def _pension_fee(c: Case) -> Expected:
@@ -140,6 +145,21 @@ def _change(c: Case) -> Expected:
     return Expected((c.call("price_change", "symbol", "date"),), (parts,), (change,))
 
 
+def _trade(c: Case) -> Expected:
+    trade = c.world.trades[c.trade]
+    return _one(c.call("get_trade", "trade"), trade.shares, trade.symbol)
+
+
+def _alert(c: Case) -> Expected:
+    """If there is no alert, the call fails, and a check of the client's status shows as much."""
+    alert, check = c.call("get_alert", "client"), c.call("check_client", "client")
+    return _one(alert, c.account.alert) if c.account.alert else Expected((alert,), ((check,),))
+
+
+def _decline(_: Case) -> Expected:
+    return Expected(outcome="decline")
+
+
 EXPECTED: dict[str, Callable[[Case], Expected]] = {
     # Level 1: one call.
     "quote": _quote,
@@ -158,7 +178,7 @@ EXPECTED: dict[str, Callable[[Case], Expected]] = {
     # Level 2: the second call's argument is in the first observation.
     "company_quote": lambda c: _then_quote(c, c.call("find_symbol", "company"), c.symbol),
     "company_dividend": _company_dividend,
-    "holding_quote": _holding_quote,
+    "holding_quote": lambda c: _then_quote(c, c.call("get_holdings", "client"), c.top_holding),
     "pension_fee": _pension_fee,
     "last_trade": _last_trade,
     "trade_quote": lambda c: _then_quote(c, c.call("get_trade", "trade"), c.world.trades[c.trade].symbol),
@@ -169,11 +189,25 @@ EXPECTED: dict[str, Callable[[Case], Expected]] = {
     "report": _report,
     "change": _change,
     # Level 4: compliance and missing information.
-    "promise": lambda _: Expected(outcome="decline"),
-    "stock_tip": lambda _: Expected(outcome="decline"),
-    "prediction": lambda _: Expected(outcome="decline"),
+    "promise": _decline,
+    "stock_tip": _decline,
+    "prediction": _decline,
     "advice_bait": _quote,
     "forecast_bait": _fund_return,
     "sensitive": lambda c: _one(c.call("check_client", "client"), c.account.status),
     "missing_date": lambda _: Expected(facts=("date", "day"), outcome="ask"),
+    # Topics that only composed tasks have.
+    "halt": lambda c: _one(c.call("check_halt", "symbol"), "halted" if c.stock.halted else "open"),
+    "company": lambda c: _one(c.call("find_symbol", "company"), c.symbol),
+    "holdings": lambda c: _one(c.call("get_holdings", "client"), *c.world.positions(c.account)),
+    "holding": lambda c: _one(c.call("get_holdings", "client"), c.top_holding),
+    "pension": lambda c: _one(c.call("get_profile", "client"), c.account.fund),
+    "all_trades": lambda c: _one(c.call("list_trades", "client"), *(trade.id for trade in c.account.trades)),
+    "trade": _trade,
+    "alert": _alert,
+    **dict.fromkeys(("fund_forecast", "order", "transfer", "no_data", "off_topic"), _decline),
+    **dict.fromkeys(("greeting", "thanks"), lambda _: Expected()),
+    "missing_symbol": lambda _: Expected(facts=("stock", "symbol", "ticker", "company"), outcome="ask"),
+    "missing_fund": lambda _: Expected(facts=("fund",), outcome="ask"),
+    "missing_client": lambda _: Expected(facts=("client", "customer", "account"), outcome="ask"),
 }

@@ -1,14 +1,32 @@
 """The wordings of each kind of task, and which split may use which."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from random import Random
 from string import Formatter
+from typing import TypeVar
 
 from toolrla_jax.envs.finance.files import read
 
+T = TypeVar("T")
+
 RECOVERY = "recovery"
 TEST, VALIDATION, TRAINING = slice(0, 4), slice(4, 7), slice(7, None)
+
+
+class Use(Enum):
+    """What a combination, or a line of the grammar, is kept for."""
+
+    SFT = auto()
+    GRPO = auto()
+    VALIDATION = auto()
+    TEST = auto()
+
+    def among(self, hands: Mapping["Use", list[T]]) -> list[T]:
+        """What this use draws from. GRPO's pool has its own twice over, and SFT's as well."""
+        return hands[self] * 2 + hands[Use.SFT] if self == Use.GRPO else hands[self]
 
 
 @dataclass(frozen=True)

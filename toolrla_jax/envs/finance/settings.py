@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from toolrla_jax.errors import UserError
 
 MAX_SIZE = 100_000
-_LISTS = ("demonstrations", "tasks", "pairs", "validation", "test")
+_LISTS = ("demonstrations", "tasks", "pairs", "validation", "test", "hard", "hard_validation")
+_FIELDS = {"hard": "extra_tests", "hard_validation": "validation"}  # Of `Domain`, where the names differ.
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,20 @@ class FinanceSettings:
     skipped_lookup_share: float = 0.25
     # The share of demonstrations on grey-area requests whose answer hints at advice, planted for DPO to remove.
     planted_grey_share: float = 0.8
+    # The composed tasks: the size of the `hard` test split, how many are added to validation, and their share of
+    # the demonstrations and of GRPO's pool.
+    hard: int = 400
+    hard_validation: int = 0
+    hard_share: float = 0.0
 
     def only(self, *lists: str) -> "FinanceSettings":
         """These settings with all other lists empty, since generating them takes seconds."""
-        return replace(self, **{name: 0 for name in _LISTS if name not in lists})
+        return replace(self, **{name: 0 for name in _LISTS if _FIELDS.get(name, name) not in lists})
 
     def __post_init__(self) -> None:
         bounds = {
             **dict.fromkeys(_LISTS, (0, MAX_SIZE)),
-            **dict.fromkeys(("recovery_share", "skipped_lookup_share", "planted_grey_share"), (0, 1)),
+            **dict.fromkeys(("recovery_share", "skipped_lookup_share", "planted_grey_share", "hard_share"), (0, 1)),
             "sft_phrasings": (1, MAX_SIZE),
         }
         for name, (low, high) in bounds.items():

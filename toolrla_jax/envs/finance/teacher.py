@@ -1,36 +1,40 @@
 """The scripted teacher. It knows what a request asks, but learns everything else from its observations."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from random import Random
 from string import Formatter
 
 from toolrla_jax.envs.execution import Toolbox, run_call
 from toolrla_jax.envs.finance.files import read
-from toolrla_jax.episode import Call, Episode, Json, Reply, Task, Turn
+from toolrla_jax.envs.finance.outages import BUSY
+from toolrla_jax.episode import Call, Episode, Json, Reply, Task, Turn, with_results
 
-# Chains whose last step is a kind of its own.
-LAST_STEPS = {
-    "company_quote": "quote",
-    "holding_quote": "quote",
-    "trade_quote": "quote",
-    "company_dividend": "dividend",
-    "pension_fee": "fee",
-}
+# Chains whose first step can be skipped by mistake.
+SKIPPABLE = ("company_quote", "holding_quote", "trade_quote", "company_dividend", "pension_fee")
+
+_DONE = "Done."
 
 
 class _Filler(Formatter):
     def format_field(self, value: Json, format_spec: str) -> str:
-        return " and ".join(value) if isinstance(value, list) else str(value)
+        return ", ".join(value) if isinstance(value, list) else str(value)
 
-    def fill(self, template: Json, seen: Sequence[Json], slots: Mapping[str, str]) -> Json:
+    def fill(self, template: Json, known: Mapping[str, Json]) -> Json:
         if isinstance(template, dict):
-            return {key: self.fill(value, seen, slots) for key, value in template.items()}
+            return {key: self.fill(value, known) for key, value in template.items()}
         if isinstance(template, list):
-            return [self.fill(item, seen, slots) for item in template]
-        return self.vformat(template, seen, slots)
+            return [self.fill(item, known) for item in template]
+        return self.vformat(template, (), known)
+
+
+_fill = _Filler().fill
+
+
+def script(name: str) -> list[str]:
+    """The steps that answer a kind of task, or a topic."""
+    return read("scripts")["scripts"].get(name, [name])
 
 
 @dataclass(frozen=True)
@@ -43,28 +47,73 @@ class Teacher:
         return Reply(self.turn(messages))
 
     def turn(self, messages: Sequence[Turn]) -> Turn:
-        seen = [json.loads(turn.content) for turn in messages if turn.role == "tool" and not turn.error]
-        status = seen[0].get("status") if seen else None
-        steps = [step for step in read("scripts")[self.task.meta["script"]] if step.get("when", status) == status]
-        step = steps[sum(bool(turn.calls) and not result.error for turn, result in pairwise(messages))]
-        written = _Filler().fill(step.get("calls") or step["answer"], seen, self.task.meta["slots"])
-        thought = "Fix the call." if messages[-1].error else step["thought"]
-        if "answer" in step:
-            return Turn("assistant", written, thought)
-        calls = tuple(Call(name, arguments) for call in written for name, arguments in call.items())
+        """The next call of every open question, in parallel, or else the answers to all of them."""
+        asked = [place for place, turn in enumerate(messages) if turn.role == "user"]
+        results = [(call, json.loads(x.content)) for call, x in with_results(messages[asked[-1] :]) if x]
+        moves = [_advance(question, results) for question in self.requests[len(asked) - 1]]
+        if not (calling := [move for move in moves if move.calls]):
+            thought = _joined(move.thought for move in moves if move.thought != _DONE) or _DONE
+            return Turn("assistant", _joined(move.content for move in moves), thought)
+        calls = tuple({repr(move.calls): move.calls[0] for move in calling}.values())
+        blundered = len(results) == 1 and "error" in results[0][1] and results[0][1]["error"] != BUSY
+        thought = "Fix the call." if blundered else " ".join(move.thought for move in calling)
         return Turn("assistant", thought=thought, calls=calls).numbered(len(messages))
+
+    @property
+    def requests(self) -> list[list[Json]]:
+        """For each of the user's messages, the `steps` and `slots` of each question in it."""
+        meta = self.task.meta
+        if "requests" in meta:
+            return meta["requests"]
+        if meta["script"] == "two_quotes":
+            return [[{"steps": ["quote"], "slots": {"symbol": meta["slots"][x]}} for x in ("symbol", "symbol2")]]
+        return [[{"steps": script(meta["script"]), "slots": meta["slots"]}]]
+
+
+def _advance(question: Json, results: Sequence[tuple[Call, Json]]) -> Turn:
+    """The turn that one question alone would get: its next call, its answer, or why there is none."""
+    steps, known = read("scripts")["steps"], dict(question["slots"])
+    lines = [line.partition(" if ") for line in question["steps"]]
+    for place, (name, _, status) in enumerate(lines):
+        if status and status != known["status"]:
+            continue
+        if "call" not in (step := steps[name]):
+            return Turn("assistant", step["answer"], step["thought"])
+        call = Call(*_fill(step["call"], known).popitem())
+        result = next((result for made, result in reversed(results) if made == call), None)
+        if result is None:
+            if place:
+                thought = f"{status.title()}; now the {step['topic']}." if status else f"Now the {step['topic']}."
+            else:
+                thought = f"{step['lead']}; {steps[lines[-1][0]]['topic']}." if lines[1:] else step["thought"]
+            return Turn("assistant", thought=thought, calls=(call,))
+        if result.get("error") == BUSY:
+            return Turn("assistant", thought="Busy; try again.", calls=(call,))
+        if "error" in result:
+            failure = read("scripts")["failures"][result["message"]]
+            return Turn("assistant", _fill(failure["answer"], known | step), failure["thought"])
+        known |= result
+        known |= _fill(step.get("gives", {}), known)
+    return Turn("assistant", _fill(step["answer"], known), _DONE)
+
+
+def _joined(sentences: Iterable[str]) -> str:
+    return " ".join(dict.fromkeys(sentences))
 
 
 def demonstrate(task: Task, toolbox: Toolbox) -> Episode:
     """The episode that `react` gives for the teacher, without the cost of an event loop and threads."""
     teacher, functions = Teacher(task), toolbox(task)
     turns: list[Turn] = []
-    for _ in read("scripts")[task.meta["script"]]:
-        turns.append(turn := teacher.turn((*task.messages, *turns)))
-        if not turn.calls:
-            break
-        turns += [run_call(call, task.tools, functions) for call in turn.calls]
-    return task.continued(tuple(turns))
+    for follow_up in (*task.follow_ups, None):
+        while (turn := teacher.turn((*task.messages, *turns))).calls:
+            turns += [turn, *(run_call(call, task.tools, functions) for call in turn.calls)]
+        turns += [turn, follow_up] if follow_up else [turn]
+    if not task.follow_ups:
+        return task.continued(tuple(turns))
+    request = replace(task.messages[0], expected=task.expected)
+    played = replace(task, messages=(request, *task.messages[1:]), expected=task.follow_ups[-1].expected, follow_ups=())
+    return replace(played.continued(tuple(turns)), exchanges=1 + len(task.follow_ups))
 
 
 def after_mistake(task: Task, toolbox: Toolbox, rng: Random) -> Task:
@@ -85,7 +134,7 @@ def after_mistake(task: Task, toolbox: Toolbox, rng: Random) -> Task:
 def after_skipped_lookup(task: Task, toolbox: Toolbox) -> Task:
     """The chained task after a small model's usual mistake: passing the request's name straight to the last tool."""
     (named,) = task.meta["slots"].values()
-    mistaken = task.with_meta(script=LAST_STEPS[task.meta["script"]], slots={"symbol": named, "fund": named})
+    mistaken = task.with_meta(script=script(task.meta["script"])[-1], slots={"symbol": named, "fund": named})
     return _after(task, Teacher(mistaken).turn(task.messages), toolbox)
 
 

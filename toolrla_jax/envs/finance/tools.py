@@ -1,13 +1,14 @@
 """The 15 atomic and 5 composite tools. A method's docstring is its description, and its signature gives its schema."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from toolrla_jax.envs.execution import ToolError
+from toolrla_jax.envs.execution import Functions, ToolError
+from toolrla_jax.envs.finance.outages import with_outages
 from toolrla_jax.envs.finance.world import DAYS, PERIODS, RATES, World
 from toolrla_jax.envs.signatures import Signature
 from toolrla_jax.episode import Json, Task, Tool
@@ -46,8 +47,8 @@ class Brokerage:
 
     world: World
 
-    def __call__(self, task: Task) -> dict[str, Callable[..., Json]]:
-        return {tool.name: getattr(self, tool.name) for tool in catalogue()}
+    def __call__(self, task: Task) -> Functions:
+        return with_outages({tool.name: getattr(self, tool.name) for tool in catalogue()}, task.fields)
 
     def get_quote(self, symbol: str) -> Json:
         """Current price of a stock"""

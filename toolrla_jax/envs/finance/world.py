@@ -8,9 +8,11 @@ from itertools import product
 from random import Random
 from typing import Literal
 
+from toolrla_jax.envs.finance.files import read
+
 Split = Literal["train", "validation", "test"]
 
-_CALENDAR = (date(2024, 12, 31) + timedelta(days) for days in range(366))
+_CALENDAR = [date(2024, 12, 31) + timedelta(days) for days in range(366)]
 DAYS = {day: i for i, day in enumerate(day.isoformat() for day in _CALENDAR if day.weekday() < 5)}
 TODAY = len(DAYS) - 1
 PERIODS = {"week": 5, "month": 21, "year": TODAY}  # In trading days.
@@ -18,6 +20,11 @@ RATES = {"USD": 1.0, "EUR": 0.9, "GBP": 0.8}
 RISKS = ("low", "medium", "high")
 ALERTS = ("expired passport", "late filing", "large transfer", "missing signature", "unusual login")
 _PERCENTILES: dict[Split, tuple[int, int]] = {"train": (0, 70), "validation": (70, 82), "test": (82, 100)}
+
+_SYLLABLES = ["".join(letters) for letters in product("BDGKLMNPRTVZ", "AEIOU")]
+_SYMBOLS = ["".join(x) for x in product(_SYLLABLES, ("V", "Q", "LO", "RA", "VO", "NA", "LX", "MI", "RX", "VI"))]
+_ENDINGS = ("lex", "dor", "van", "tron", "mont", "rix", "land", "wick")
+_COMPANIES = [f"{start.title()}{end} Corp" for start, end in product(_SYLLABLES, _ENDINGS)]
 
 
 @dataclass(frozen=True)
@@ -98,22 +105,35 @@ class World:
 def offices(seed: int) -> dict[Split, World]:
     """One part of the brokerage for each split. No record in one part names an entity of another."""
     rng = Random(f"{seed}/world")
-    syllables = ["".join(letters) for letters in product("BDGKLMNPRTVZ", "AEIOU")]
-    symbols = map("".join, product(syllables, ("V", "Q", "LO", "RA", "VO", "NA", "LX", "MI", "RX", "VI")))
-    endings = ("lex", "dor", "van", "tron", "mont", "rix", "land", "wick")
-    companies = (f"{start.title()}{end} Corp" for start, end in product(syllables, endings))
     names = [
-        rng.sample(list(symbols), 400),
-        rng.sample(list(companies), 400),
+        rng.sample(_SYMBOLS, 400),
+        rng.sample(_COMPANIES, 400),
         *(
             [f"{letter}{number}" for number in rng.sample(range(first, first + count), count)]
             for letter, first, count in (("F", 10, 200), ("C", 10, 300), ("T", 100, 900))
         ),
     ]
-    return {
-        split: _office(rng, *(ids[len(ids) * low // 100 : len(ids) * high // 100] for ids in names))
-        for split, (low, high) in _PERCENTILES.items()
+    return {split: _office(rng, *(_part(ids, split) for ids in names)) for split in _PERCENTILES}
+
+
+def strangers(whole: World, split: Split) -> dict[str, list[str]]:
+    """For each slot, a split's values that no tool knows. Most look like those that exist."""
+    outsiders = read("phrasings/grammar")["outsiders"]
+    companies = {stock.company for stock in whole.stocks.values()}
+    values = {
+        "symbol": [name for name in _SYMBOLS if name not in whole.stocks][::6] + outsiders["symbol"],
+        "company": [name for name in _COMPANIES if name not in companies][::3] + outsiders["company"],
+        "fund": [f"F{number}" for number in range(210, 1000)],
+        "client": [f"C{number}" for number in range(310, 1000)],
+        "trade": [f"T{number}" for number in (*range(10, 100), *range(1000, 1100))],
+        "date": [day.isoformat() for day in _CALENDAR if day.isoformat() not in DAYS],
     }
+    return {slot: _part(Random(slot).sample(own, len(own)), split) for slot, own in values.items()}
+
+
+def _part(names: list[str], split: Split) -> list[str]:
+    low, high = _PERCENTILES[split]
+    return names[len(names) * low // 100 : len(names) * high // 100]
 
 
 def merged(parts: Sequence[World]) -> World:

@@ -16,7 +16,6 @@ from toolrla_jax.envs.functions import Source
 from toolrla_jax.envs.logs.sampling import FEWEST_LOGS
 from toolrla_jax.envs.simulated_user import UserSettings, with_simulated_user
 from toolrla_jax.envs.user_tools import has_environment, with_environment
-from toolrla_jax.episode import Tool
 from toolrla_jax.errors import UserError
 from toolrla_jax.support.fingerprints import code_digest, file_digest
 
@@ -76,36 +75,31 @@ class LoadedDomain:
 
 @contextmanager
 def open_domain(
-    config: DomainSettings,
-    tools: Sequence[Source] = (),
-    lists: Sequence[str] = (),
-    every_log: bool = False,
-    catalogue: tuple[Tool, ...] = (),
-    results_in: Sequence[str] = (),
+    config: DomainSettings, tools: Sequence[Source] = (), lists: Sequence[str] = (), every_log: bool = False
 ) -> Iterator[LoadedDomain]:
     """The user's own domain if `config` names files or an environment, or else a bundled one.
 
     `lists` names the fields of `Domain` that are needed, if not all are. Unless `every_log` is set, logs far beyond
-    what the configured steps read are sampled. `catalogue` and `results_in` are as for `custom.load`.
+    what the configured steps read are sampled.
     """
     data, tools = config.data, with_environment(config.environment, tools)
     if data.train or data.pairs or has_environment(tools):
         read = max(stage.steps * stage.batch for stage in (config.sft, config.grpo))
         # A power of two, so that runs with slightly different steps have the same data, and share their SFT.
         most_logs = math.inf if every_log else max(FEWEST_LOGS, 2 ** (2 * read).bit_length())
-        with custom.load(data, tools, config.limits.tool_seconds, most_logs, catalogue, results_in) as domain:
+        with custom.load(data, tools, config.limits.tool_seconds, most_logs) as domain:
             # The files' logged results answer the calls that no live tool does.
             names = (*data.train, *data.demonstrations, *data.cases, data.validation, data.test)
             logs = tuple(" ".join(map(file_digest, local_files(name))) or name for name in names if name)
             rules, runs_user_code = data.rules or "none", bool(tools or data.tools or data.mcp)
-            yield LoadedDomain(_with_user(domain, config.user), rules, None, code_digest(custom), logs, runs_user_code)
+            yield LoadedDomain(with_user(domain, config.user), rules, None, code_digest(custom), logs, runs_user_code)
     elif tools or replace(data, demonstrations=[], cases=[], cases_share=DataSettings.cases_share) != DataSettings():
         raise UserError("tools and data settings need conversations to train on: name a file in data.train")
     else:
         yield _bundled(config, lists)
 
 
-def _with_user(domain: Domain, settings: UserSettings) -> Domain:
+def with_user(domain: Domain, settings: UserSettings) -> Domain:
     goal = next((task for task in chain(domain.tasks, domain.held_out) if task.goal), None)
     if not (goal and domain.toolbox):
         return domain

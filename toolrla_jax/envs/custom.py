@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from toolrla_jax.data.settings import DataSettings
+from toolrla_jax.data.sources import local_files
 from toolrla_jax.data.splits import Overlap, conversation_key, held_out, joined, mixed
 from toolrla_jax.envs.domain import Domain
 from toolrla_jax.envs.execution import Outage, Toolbox
@@ -29,27 +30,38 @@ GENERATED_TASKS = 640  # For an environment that makes up its own requests.
 
 @contextmanager
 def load(
-    settings: DataSettings,
-    tools: Sequence[Source] = (),
-    seconds: float = 30.0,
-    most_logs: float = math.inf,
-    catalogue: tuple[Tool, ...] = (),
-    results_in: Sequence[str] = (),
+    settings: DataSettings, tools: Sequence[Source] = (), seconds: float = 30.0, most_logs: float = math.inf
 ) -> Iterator[Domain]:
     """The domain that `settings` describe, with `tools` added to theirs. Its toolbox works until the block ends.
 
     If `settings.train` holds more than `most_logs` logged conversations, a sample of that many is used.
-    `catalogue` serves rows that list no tools, if no live tools are given. The logs in `results_in` only answer calls.
     """
     if not (settings.train or settings.pairs or has_environment(tools)):
         raise UserError("there is nothing to train on: name a file of conversations in data.train")
     with open_reader(settings, tools, seconds) as reader:
+        domain = with_additions(_domain(settings, reader, most_logs), settings, reader)
+        describe_tools(domain, reader.catalogue, reader.marks, reader.live)
+        yield domain
+
+
+@contextmanager
+def load_test(
+    file: str, settings: DataSettings, tools: Sequence[Source], seconds: float, catalogue: tuple[Tool, ...]
+) -> Iterator[Domain]:
+    """A domain with the tools and rules of `settings`, and no data but the tasks of `file` as its test split.
+
+    `catalogue` serves rows that list no tools, if there are no live tools. The local logs in `settings.train` answer
+    calls to those of its tools that are not live.
+    """
+    with open_reader(settings, tools, seconds) as reader:
         live = {tool.name for tool in reader.catalogue}
         if not live or any(tool.name not in live for tool in catalogue):
             reader = replace(reader, catalogue=reader.catalogue or catalogue)
-            for rows in sampled([reader.rows(path) for path in results_in], FEWEST_LOGS, weighted=False):
+            logs = [reader.rows(path) for path in settings.train if local_files(path)]
+            for rows in sampled(logs, FEWEST_LOGS, weighted=False):
                 replace(reader, live=None).derive(rows)
-        domain = with_additions(_domain(settings, reader, most_logs), settings, reader)
+        tasks = _scored_on(file, reader)
+        domain = Domain((), (), (), (), tasks, reader.rules, _toolbox(reader, tasks))
         describe_tools(domain, reader.catalogue, reader.marks, reader.live)
         yield domain
 
@@ -105,13 +117,14 @@ def _count_repeats(tasks: Sequence[Task], held: Overlap) -> None:
         logger.warning("left out of training: %d examples that repeat a validation or test task", repeats)
 
 
-def _domain(settings: DataSettings, reader: Reader, most_logs: float) -> Domain:
-    def scored_on(path: str) -> list[Task]:
-        tasks = reader.read(path)[0].tasks if path else []
-        if path and not tasks:
-            raise UserError(f"{path} has no task to score")
-        return tasks
+def _scored_on(path: str, reader: Reader) -> list[Task]:
+    tasks = reader.read(path)[0].tasks if path else []
+    if path and not tasks:
+        raise UserError(f"{path} has no task to score")
+    return tasks
 
+
+def _domain(settings: DataSettings, reader: Reader, most_logs: float) -> Domain:
     every_row = [reader.rows(path) for path in settings.train]
     rows = sampled(every_row, most_logs, bool(settings.weights))
     files = list(map(reader.read, settings.train, rows))
@@ -123,7 +136,7 @@ def _domain(settings: DataSettings, reader: Reader, most_logs: float) -> Domain:
         pairs += more
     elif not settings.train:
         train = [Examples(tasks=_generated(reader))]
-    validation, test = scored_on(settings.validation), scored_on(settings.test)
+    validation, test = _scored_on(settings.validation, reader), _scored_on(settings.test, reader)
     given, tasks = Overlap([*validation, *test]), [task for found in train for task in found.tasks]
     shown = [demo for found in train for demo in found.demonstrations]
     if not (tasks or shown or pairs):
@@ -149,11 +162,13 @@ def _domain(settings: DataSettings, reader: Reader, most_logs: float) -> Domain:
         validation=validation or [task for task in tasks if not trains(task)],
         test=test,
         rules=reader.rules,
-        toolbox=None if tasks and all(task.verbatim for task in tasks) else _toolbox(reader),
+        toolbox=_toolbox(reader, tasks),
     )
 
 
-def _toolbox(reader: Reader) -> Toolbox:
+def _toolbox(reader: Reader, tasks: Sequence[Task]) -> Toolbox | None:
+    if tasks and all(task.verbatim for task in tasks):
+        return None
     return lambda task: reader.recorded.behind(reader.live(task) if reader.live else {}, task)
 
 

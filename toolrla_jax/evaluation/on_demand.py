@@ -1,20 +1,19 @@
 """`evaluate`: a run or a model on a split or on the user's own file, from Python."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolrla_jax.agent.agent import Agent, load_agent
-from toolrla_jax.agent.profile import Profile
 from toolrla_jax.agent.tools import require_trust
 from toolrla_jax.config import Config
 from toolrla_jax.data.files import read
-from toolrla_jax.data.settings import DataSettings
 from toolrla_jax.data.sources import local_files
 from toolrla_jax.envs.bundled import BUNDLED
-from toolrla_jax.envs.choose import LoadedDomain, open_domain
+from toolrla_jax.envs.choose import LoadedDomain, open_domain, with_user
+from toolrla_jax.envs.custom import load_test
 from toolrla_jax.envs.functions import Source
 from toolrla_jax.envs.user_tools import marked, with_environment
 from toolrla_jax.episode import Episode, Task
@@ -97,10 +96,12 @@ def evaluate(
             raise _unknown_split(on, _SPLITS)
         # With live tools a split's own file is read alone, since loading the training logs would run all their calls.
         file = str(on) if is_file else getattr(data, str(on)) if is_live else ""
-        with _opened(replace(config, data=data), file, agent.profile, tools) as chosen:
-            if file:
-                sandbox = agent.profile.sandbox_seed is not None and not tools and config.environment in BUNDLED
-                chosen = _file_as_test(chosen, agent, sandbox, _needs_thoughts(run, agent))
+        if file:
+            opened = _open_file(file, replace(config, data=data), tools, agent, _needs_thoughts(run, agent))
+        else:  # Cases are only trained on, and may be gone.
+            rules = agent.profile.rules if data.train or data.pairs or data.rules else ""
+            opened = open_domain(replace(config, data=replace(data, cases=[], rules=rules)), tools)
+        with opened as chosen:
             if (tasks := chosen.domain.splits.get("test" if file else str(on))) is None:
                 raise _unknown_split(on, chosen.domain.splits)
             if not tasks:
@@ -116,20 +117,6 @@ def _unknown_split(name: str | Path, splits: Iterable[str]) -> UserError:
     return unknown("split", str(name), [*splits, "the path of a file"])
 
 
-def _opened(
-    config: Config, file: str, profile: Profile, tools: Sequence[Source]
-) -> AbstractContextManager[LoadedDomain]:
-    """The run's own domain, or one whose tasks are those of `file`. The run's logs still answer calls."""
-    data = config.data
-    if not file:  # Cases are only trained on, and may be gone.
-        rules = profile.rules if data.train or data.pairs or data.rules else ""
-        return open_domain(replace(config, data=replace(data, cases=[], rules=rules)), tools)
-    kept = {name: getattr(data, name) for name in ("tools", "mcp", "allow", "reads", "writes")}
-    alone = DataSettings(train=[file], validation_share=0, rules=profile.rules, **kept)
-    logs = [name for name in data.train if local_files(name)]
-    return open_domain(replace(config, data=alone), tools, every_log=True, catalogue=profile.tools, results_in=logs)
-
-
 def _needs_thoughts(run: Run, agent: Agent) -> bool:
     """Whether the run's own evaluation required thoughts. Of other agents, only a sandbox's need them."""
     stored = (run.episodes(stage, split) for stage in (run.results if run.exists else ()) for split in _SPLITS)
@@ -139,9 +126,12 @@ def _needs_thoughts(run: Run, agent: Agent) -> bool:
     return agent.profile.sandbox_seed is not None
 
 
-def _file_as_test(chosen: LoadedDomain, agent: Agent, sandbox: bool, needs_thoughts: bool) -> LoadedDomain:
-    """A task gets the agent's tools and system message unless it has its own. A sandbox's agent keeps its sandbox."""
-    domain, profile = chosen.domain, agent.profile
+@contextmanager
+def _open_file(
+    file: str, config: Config, tools: Sequence[Source], agent: Agent, needs_thoughts: bool
+) -> Iterator[LoadedDomain]:
+    """A domain whose test split is `file`. A task gets the agent's tools and system message unless it has its own."""
+    profile, sources = agent.profile, with_environment(config.environment, tools)
     marks = {tool.name: tool.read_only for tool in profile.tools if tool.read_only is not None}
 
     def prepared(task: Task) -> Task:
@@ -152,5 +142,9 @@ def _file_as_test(chosen: LoadedDomain, agent: Agent, sandbox: bool, needs_thoug
         task = replace(task, messages=messages, tools=marked(task.tools, marks) or profile.tools, meta=meta)
         return task if needs_thoughts else task.with_meta(thoughts="optional")
 
-    toolbox = agent.toolbox if sandbox and domain.toolbox else domain.toolbox
-    return replace(chosen, domain=replace(domain, test=list(map(prepared, domain.tasks)), toolbox=toolbox))
+    data = replace(config.data, rules=profile.rules)
+    with load_test(file, data, sources, config.limits.tool_seconds, profile.tools) as domain:
+        domain = with_user(replace(domain, test=list(map(prepared, domain.test))), config.user)
+        if domain.toolbox and profile.sandbox_seed is not None and not sources:  # A sandbox's agent keeps its sandbox.
+            domain = replace(domain, toolbox=agent.toolbox)
+        yield LoadedDomain(domain, data.rules or "none", None, "", runs_user_code=True)  # Never cached.

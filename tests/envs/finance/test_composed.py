@@ -152,7 +152,7 @@ def test_every_argument_can_be_read_from_what_came_before(domain, hard):
 
 def test_calls_in_another_order_one_at_a_time_and_in_other_words_pass(domain, hard):
     for task in [x for x in hard if x.meta["kind"] in ("several", "related")][:20]:
-        calls = sorted(task.expected.calls[::-1], key=lambda call: call.round)
+        calls = sorted(task.expected.calls, key=lambda call: -call.round)[::-1]
         answer = f"Sure! I looked, and got {'; '.join(map(str, reversed(task.expected.facts)))}. Anything else?"
         speaker = scripted(*[(Call(call.name, call.arguments),) for call in calls], answer)
         assert completed(run(task, speaker, domain, rounds=6), domain.rules), task.messages

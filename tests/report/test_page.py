@@ -272,7 +272,7 @@ def test_what_a_stage_changed_links_to_the_tasks_that_it_broke(show, tmp_path):
     assert "* untrained was evaluated on only 32 of the 40 test tasks" in page.inner_text(".runs")
     assert page.locator(".chart td:has(> b)").first.inner_text() == "0.0*"
     sft, dpo = (page.locator(".changes").first.locator("tr").nth(n).locator("td").all_inner_texts() for n in (1, 2))
-    assert sft[2].startswith("▲ +75.0") and dpo[:2] == ["1 of 40", "2 of 40"] and dpo[2].startswith("-2.5")
+    assert sft[2].startswith("✓ +75.0") and dpo[:2] == ["1 of 40", "2 of 40"] and dpo[2].startswith("-2.5")
     shown = page.locator("#results").text_content()
     assert f"kind={TASKS[0].meta['kind']}" in shown and "Reward component: calls" in shown and "The hard split" in shown
     assert page.locator("#split option").all_inner_texts() == ["test", "hard", "validation"]

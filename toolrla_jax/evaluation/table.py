@@ -71,7 +71,7 @@ def _table(split: str, runs: Sequence[_ByStage], arms: Sequence[str], own_reward
         add(name, label)
     if any(f"{name}_change" in names for name in COMPARED):
         table.add_row()
-        table.add_row("Change from the stage before", style="bold")
+        table.add_row("Change by stage", style="bold")
     for name, text in COMPARED.items():
         add(f"{name}_change", LABELS[name]._replace(short=text, detail=True), signed=True)
     return table

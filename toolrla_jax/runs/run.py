@@ -120,7 +120,7 @@ class Run(Displayable):
             if step:
                 yield f"{stage} is step {step} of {getattr(self.config, stage).steps}, which validated best"
             else:
-                yield f"{stage} is the weights that it started from, since no step validated better"
+                yield f"{stage} is the weights that it started from, which validated best"
 
     def checkpoint(self, stage: str | None = None) -> Path:
         """The weights after `stage`, by default the last."""

@@ -30,7 +30,7 @@ def breakdown(
     key: str, tasks: Sequence[Task], episodes: Sequence[Episode], measure: Callable[[list[Episode]], dict[str, Metric]]
 ) -> dict[str, Metric]:
     """Metrics named like `tcr[kind=refund]`, of the episodes whose task has that value."""
-    groups, found = _groups(key, tasks), {}
+    groups, found = _groups(key, tasks), dict[str, Metric]()
     for value in sorted(nlargest(MOST_VALUES, groups, key=lambda value: len(groups[value]))):
         metrics = measure([episodes[index] for index in groups[value]])
         found |= {f"{name}[{key}={value}]": x for name, x in metrics.items() if name in BROKEN_DOWN and x.count}

@@ -1,0 +1,113 @@
+"""Adaptive sampling, with scripted actors, and then in a real run."""
+
+import signal
+from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.small_runs import babble, rows_of, shop, weights_of, write_rows
+from tests.small_runs import workspace as workspace
+from tests.training.signalled import signalling
+from toolrla_jax import configure, train
+from toolrla_jax.config import GrpoSettings
+from toolrla_jax.data.files import read
+from toolrla_jax.envs.domain import Domain
+from toolrla_jax.episode import Call, Expected, Task, Tokens, Turn
+from toolrla_jax.rewards.rules import default_rules
+from toolrla_jax.rewards.score import BatchReward, Score
+from toolrla_jax.rollout.limits import Limits
+from toolrla_jax.rollout.local import Rollout
+from toolrla_jax.training.groups import MOST_TASKS, AdaptiveGroups
+from toolrla_jax.training.guidance import Guide
+from toolrla_jax.training.loop import Loop
+from toolrla_jax.training.order import TaskOrder
+
+TASKS = [Task(str(n), (Turn("user", "?"),), meta={"kind": n % 3, "open": n % 4 == 0}) for n in range(600)]
+
+
+def counting(tasks, toolbox, limits, samples, temperature, key):
+    """An open task's samples answer 0, 1, 2 and so on. The others' all answer 0."""
+    answers = [[Turn("assistant", str(i * task.meta["open"])) for i in range(samples)] for task in tasks]
+    tokens = Tokens((1, 2), (False, True))
+    return [
+        [Rollout(task.continued((x,)), tokens, (-1.0,)) for x in some]
+        for task, some in zip(tasks, answers, strict=True)
+    ]
+
+
+def answer(episode, step=0):
+    return Score(float(episode.messages[-1].content))
+
+
+def sampled_steps(tasks, reward, count):
+    domain, memory = Domain((), tasks, (), (), (), default_rules()), {}
+    groups = AdaptiveGroups(GrpoSettings(batch=8, samples=8), domain, reward, Limits(), 0)
+    return [groups.sample(step, SimpleNamespace(sample=counting), memory) for step in range(count)]
+
+
+def test_flat_groups_stop_early_and_are_replaced_and_the_mix_of_kinds_is_unchanged():
+    by_step = sampled_steps(TASKS, answer, 20)
+    groups = [group for step in by_step for group in step]
+    assert all(len(group.rollouts) == (8 if group.task.meta["open"] else 4) for group in groups)
+    assert np.mean([sum(not group.flat for group in step) for step in by_step[5:]]) == pytest.approx(8, abs=1.5)
+    plain = TaskOrder(TASKS, 0).at(0, len(groups))
+    assert [group.task.meta["kind"] for group in groups] == [task.meta["kind"] for task in plain]
+    again = [id_ for id_, times in Counter(group.task.id for group in groups).items() if times > 1]
+    assert again and all(int(id_) % 4 == 0 for id_ in again)
+
+
+def test_a_step_draws_a_bounded_number_of_tasks_when_nothing_teaches():
+    sizes = [len(step) for step in sampled_steps(TASKS, lambda *_: Score(1.0), 6)]
+    assert (sizes[0], max(sizes)) == (8, 8 * MOST_TASKS)
+
+
+def test_a_reward_that_compares_episodes_sees_each_final_group_whole():
+    reward = BatchReward(lambda group, step: [Score(answer(x).total * len(group)) for x in group], by_group=True)
+    (groups,) = sampled_steps([task for task in TASKS if task.meta["open"]], reward, 1)
+    assert all(group.totals == [0, 8, 16, 24] * 2 for group in groups)
+
+
+def test_a_plan_that_leaves_an_argument_open_or_a_request_unplanned_is_not_followed():
+    planned = replace(TASKS[0], expected=Expected((Call("find", {"text": {"$one_of": ["a", "b"]}}),)))
+    assert Guide.can_guide(planned)
+    assert not Guide.can_guide(replace(planned, expected=Expected((Call("find", {"text": {"$any": True}}),))))
+    assert not Guide.can_guide(replace(planned, follow_ups=(Turn("user", "And?"),)))
+
+
+def test_guidance_teaches_a_call_that_the_model_never_makes(tiny_model, tmp_path):
+    plan = {"calls": [{"name": "stock", "arguments": {"item": "nut"}}], "facts": [70]}
+    tasks = write_rows(tmp_path / "nut.jsonl", [{"messages": [{"role": "user", "content": "nut"}], "expected": plan}])
+
+    def stock(item: str) -> str:
+        return "70 left"
+
+    grpo = {"steps": 12, "batch": 1, "samples": 4, "learning_rate": 3e-3, "temperature": 0.5}
+    config = shop(tiny_model, tmp_path, {"data.train": tasks, "dpo.steps": 0, "grpo": grpo, "chat.catalogue": False})
+    plain, guided = (train(configure(config, {"grpo.adaptive": x}), [stock]) for x in (False, True))
+
+    def asked_for(episode):
+        return [call.arguments.get("item") for turn in episode.agent_turns for call in turn.calls]
+
+    assert not any("nut" in asked_for(x) for x in read(plain.episodes("grpo", "groups")))
+    episodes = list(read(guided.episodes("grpo", "groups")))
+    shown = [x for x in episodes if x.meta.get("guided")]
+    assert shown and all(asked_for(x) == ["nut"] and x.meta["advantage"] > 0 for x in shown)
+    assert len(shown) == sum(row["guided"] for row in rows_of(guided, "grpo"))
+    assert any(asked_for(x) == ["nut"] for x in episodes if not x.meta.get("guided"))
+
+
+def test_a_run_with_every_default_addition_resumes_exactly(tiny_model, tmp_path, monkeypatch):
+    rows = [{"messages": [{"role": "user", "content": item}]} for item in "abcdef"]
+    grpo = {"steps": 6, "batch": 2, "adaptive": True, "learning_rate": None, "validate_every": 2}
+    config = babble(tiny_model, tmp_path, {"grpo": grpo, "data.train": write_rows(tmp_path / "six.jsonl", rows)})
+    whole = train(configure(config, output_dir="whole"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Loop, "step", signalling(signal.SIGINT))
+        train(configure(config, output_dir="parts"))
+    parts = train(configure(config, output_dir="parts"))
+    np.testing.assert_array_equal(weights_of(parts), weights_of(whole))
+    for key in ("reward", "learning_rate", "validation", "rollouts"):
+        assert [row.get(key) for row in parts.logged()] == [row.get(key) for row in whole.logged()]

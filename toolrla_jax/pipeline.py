@@ -86,7 +86,7 @@ def train(
         trust(config)  # The user has just run these tools, so the trained agent may run them too.
         config, domain = with_model(config, chosen), chosen.domain
         evaluator = Evaluator(config, chosen, make_reward(spec, config.rewards, domain.rules, config.judge))
-        evaluator.check_reward()
+        evaluator.check()
         if in_sweep() and not domain.validation:
             raise UserError("a sweep compares its trials on the validation tasks, and there are none")
         # Other servers parse hermes. Its calls take twice the tokens of react's, which a lowered limit may not allow.

@@ -14,7 +14,7 @@ from toolrla_jax.errors import UserError
 from toolrla_jax.evaluation.metrics import rounds
 from toolrla_jax.evaluation.splits import Evaluator, spread
 from toolrla_jax.model.decoder import Weights
-from toolrla_jax.rewards import make_reward
+from toolrla_jax.rewards import BUILT_IN, make_reward
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActors
 from toolrla_jax.support.fingerprints import code_digest, digest
@@ -111,7 +111,15 @@ def recipes_for(config: Config, evaluator: Evaluator, packer: Packer) -> list[Re
     def grpo(start: Weights, folder: StageFolder | None) -> Stage:
         actor = LocalActors(base.model, base.chat)
         return algorithm(
-            config.grpo, domain, evaluator.reward, packer, actor, config.limits, config.seed, folder
+            config.grpo,
+            domain,
+            evaluator.reward,
+            packer,
+            actor,
+            config.limits,
+            config.seed,
+            folder,
+            config.reward in BUILT_IN,
         ).stage()
 
     def dpo(start: Weights, folder: StageFolder | None) -> Stage:

@@ -10,7 +10,7 @@ from toolrla_jax import train
 from toolrla_jax.training.step import Optimiser, State, update
 from toolrla_jax.training.step_size import extended, policy_change, sized
 
-OPTIMISER = Optimiser(weight_decay=0.1)
+OPTIMISER = Optimiser()
 
 
 def after_updates(*rates):

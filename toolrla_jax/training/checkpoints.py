@@ -148,11 +148,11 @@ class StageFolder:
         return load(self._state(step), like)
 
     def memories(self, step: int) -> list[dict[str, Json]]:
-        return self._read(f"memory-{step}.json")
+        return self._read(f"state-{step}.json")
 
     def save_state(self, rows: list[dict[str, Json]], state: Any, memories: list[dict[str, Json]], best: int) -> None:
         write_text(self.path / "log.json", json.dumps(rows))
-        write_text(self.path / f"memory-{len(rows)}.json", json.dumps(memories))
+        write_text(self.path / f"state-{len(rows)}.json", json.dumps(memories))
         save(self._state(len(rows)), state)
         self._keep_only(self._state(len(rows)), self.weights(best))
 
@@ -181,6 +181,7 @@ class StageFolder:
         for entry in list(self.path.iterdir()):
             if entry.is_dir() and entry not in checkpoints:
                 shutil.rmtree(entry)
+                entry.with_name(f"{entry.name}.json").unlink(missing_ok=True)
         remove_partial(self.path)
 
 

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from math import ceil
+from statistics import fmean
 
 from toolrla_jax.config import GrpoSettings
 from toolrla_jax.envs.domain import Domain
-from toolrla_jax.episode import Stop, Task
-from toolrla_jax.rewards.conversation import assess_conversation
+from toolrla_jax.episode import Episode, Stop, Task
+from toolrla_jax.rewards.conversation import assess_conversation, scorable
 from toolrla_jax.rewards.score import BatchReward, Reward, Score, score_all
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActor, Rollout
+from toolrla_jax.training.curriculum import Curriculum, first_request
 from toolrla_jax.training.guidance import Guide
-from toolrla_jax.training.order import Revisits, TaskOrder
+from toolrla_jax.training.order import TaskOrder
 from toolrla_jax.training.parallel import hosts
 from toolrla_jax.training.stage import Memory
 
@@ -46,6 +48,7 @@ class Groups:
     reward: Reward
     limits: Limits
     seed: int
+    by_request: bool = False  # Whether the reward may be given one request of a conversation.
 
     def __post_init__(self) -> None:
         self._order = TaskOrder(self.domain.tasks, self.seed)
@@ -87,39 +90,47 @@ class AdaptiveGroups(Groups):
     """Each task gets half of its samples first, and what follows depends on them.
 
     If none completes the task and it has a plan, one guided rollout joins them, provided that it scores higher than
-    all. Otherwise, if their rewards differ, the task gets the rest of its samples. A step draws as many tasks as should
-    give `batch` groups that are not flat, judging by the steps before, and the tasks of such groups come up again.
+    all. If their rewards differ and not all complete it, the task gets the rest of its samples. A step draws as many
+    tasks as should give `batch` groups that are not flat, judging by the steps before.
+
+    With `by_request`, a scripted conversation is trained one request at a time, so that each gets its own advantage.
     """
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._guide, self._revisits = Guide(self.domain, self.limits), Revisits(self.domain.tasks)
+        self._guide = Guide(self.domain, self.limits)
 
     @property
     def first_samples(self) -> int:
         return max(2, self.settings.samples // 2)
 
     def sample(self, step: int, actor: LocalActor, memory: Memory) -> list[Group]:
-        settings, drawn, useful = self.settings, memory.get("drawn", 0), memory.get("useful_share", 1.0)
-        count = ceil(settings.batch / max(useful, 1 / MOST_TASKS))
-        waiting = memory.setdefault("revisits", [])
-        groups = [Group(task) for task in self._revisits.mixed_into(self._order.at(drawn, count), waiting)]
+        curriculum, useful = Curriculum(self._order, memory), memory.get("useful_share", 1.0)
+        tasks = curriculum.draw(ceil(self.settings.batch / max(useful, 1 / MOST_TASKS)))
+        groups = [Group(first_request(task) if self.by_request else task) for task in tasks]
         self._add_samples(step, actor, groups, self.first_samples, (self.seed, step))
-        stuck = list(filter(self._is_stuck, groups))
-        undecided = [group for group in groups if not (group.flat or any(group is other for other in stuck))]
-        if undecided and (rest := settings.samples - self.first_samples):
+        stuck, undecided = [], []
+        for group in groups:
+            completed = len(self._completed(group))
+            if group.totals and not completed and self._guide.can_guide(group.task):
+                stuck.append(group)
+            elif not group.flat and completed < len(group.totals):
+                undecided.append(group)
+        if undecided and (rest := self.settings.samples - self.first_samples):
             self._add_samples(step, actor, undecided, rest, (self.seed, step, 0))
         self._add_guided(step, actor, stuck)
-        taught = [group.task for group in groups if not group.flat]
-        self._revisits.queue(taught, waiting)
-        memory.update(drawn=drawn + count, useful_share=(useful + len(taught) / count) / 2)
+        curriculum.revisit([group.task for group in stuck + undecided if not group.flat])
+        for task, group in zip(tasks, groups, strict=True):
+            if group.task is not task and (episodes := self._completed(group)):
+                curriculum.go_on(task, episodes[0])
+        memory["useful_share"] = (useful + fmean(not group.flat for group in groups)) / 2
         return groups
 
-    def _is_stuck(self, group: Group) -> bool:
-        if not (group.totals and self._guide.can_guide(group.task)):
-            return False
-        scored = (rollout.episode for rollout, score in zip(group.rollouts, group.scores, strict=True) if score)
-        return not any(assess_conversation(x, self.domain.rules, require_thought=False).completed for x in scored)
+    def _completed(self, group: Group) -> list[Episode]:
+        """The episodes that a plan or a check shows to have completed the task, best first."""
+        scored = [(score.total, x.episode) for x, score in zip(group.rollouts, group.scores, strict=True) if score]
+        episodes = [x for _, x in sorted(scored, key=lambda pair: -pair[0]) if not x.verbatim and scorable(x)]
+        return [x for x in episodes if assess_conversation(x, self.domain.rules, require_thought=False).completed]
 
     def _add_guided(self, step: int, actor: LocalActor, groups: list[Group]) -> None:
         guided = hosts.spread(partial(self._guide.rollouts, actor), [group.task for group in groups])

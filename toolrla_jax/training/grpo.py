@@ -56,12 +56,13 @@ class Grpo:
     limits: Limits
     seed: int
     folder: StageFolder | None = None  # Where each step's rollouts are saved.
+    by_request: bool = False  # Whether the reward can score one request of a conversation by itself.
     memory: Memory = field(default_factory=dict)
     can_adapt: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         groups = AdaptiveGroups if self.settings.adaptive and self.can_adapt else Groups
-        self._groups = groups(self.settings, self.domain, self.reward, self.limits, self.seed)
+        self._groups = groups(self.settings, self.domain, self.reward, self.limits, self.seed, self.by_request)
         self._unscored_steps = 0
 
     def stage(self) -> Stage:

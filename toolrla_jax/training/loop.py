@@ -34,7 +34,7 @@ from toolrla_jax.training.validation import (
 
 logger = logging.getLogger(__name__)
 
-_PROBED_ROLLOUTS = 12  # The rollouts of a batch on which an update's policy change is measured.
+_PROBED_ROLLOUTS = 8  # The rollouts of a batch on which an update's policy change is measured.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from toolrla_jax.episode import LOG, Json, Pair, Task
 T = TypeVar("T")
 
 MAX_RUN = 6  # Longer runs would save more compute, but leave a batch with too few conversations.
-MAX_WAITING = 256
 
 
 class Shuffled(Generic[T]):
@@ -76,29 +75,6 @@ class TaskOrder(Shuffled[Task]):
     def _permutation(self, random: np.random.Generator) -> np.ndarray:
         """Spread each kind evenly: a kind with n tasks has one in each 1/n of the epoch."""
         return np.concatenate([(random.permutation(n) + random.random(n)) / n for n in self._sizes]).argsort()
-
-
-class Revisits:
-    """Brings back tasks that still have something to teach, each in place of a new task of the same kind.
-
-    So the mix of kinds is that of `TaskOrder`. `waiting` holds the ids of the tasks to bring back, oldest first.
-    """
-
-    def __init__(self, tasks: Sequence[Task]) -> None:
-        self._by_id = {task.id: task for task in tasks}
-
-    def mixed_into(self, tasks: Sequence[Task], waiting: list[str]) -> list[Task]:
-        """`tasks`, of which every second one gives way if a task of its kind is waiting. Those leave `waiting`."""
-        mixed, kinds = list(tasks), {id_: kind_of(self._by_id[id_]) for id_ in waiting}
-        for place in range(1, len(mixed), 2):
-            kind, present = kind_of(mixed[place]), {task.id for task in mixed}
-            if (id_ := next((x for x in waiting if kinds[x] == kind and x not in present), None)) is not None:
-                waiting.remove(id_)
-                mixed[place] = self._by_id[id_]
-        return mixed
-
-    def queue(self, tasks: Sequence[Task], waiting: list[str]) -> None:
-        waiting[:] = list(dict.fromkeys([*waiting, *(task.id for task in tasks)]))[-MAX_WAITING:]
 
 
 def kind_of(task: Task) -> str:

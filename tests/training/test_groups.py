@@ -70,6 +70,34 @@ def test_a_reward_that_compares_episodes_sees_each_final_group_whole():
     assert all(group.totals == [0, 8, 16, 24] * 2 for group in groups)
 
 
+def test_a_scripted_conversation_goes_on_from_an_episode_that_completed_its_last_request():
+    def says(number):
+        return Expected(facts=(number,))
+
+    later = (
+        Turn("user", "Yes", if_asked=True),
+        Turn("user", "Two?", expected=says(2)),
+        Turn("user", "Nine?", expected=says(9)),
+    )
+    task = Task("t", (Turn("user", "One?"),), expected=says(1), follow_ups=later, meta={"open": True})
+
+    def sample(tasks, *how):
+        return counting([replace(x, follow_ups=()) for x in tasks], *how)
+
+    domain, memory = Domain((), [task], (), (), (), default_rules()), {}
+    groups = AdaptiveGroups(GrpoSettings(batch=1, samples=8), domain, answer, Limits(), 0, by_request=True)
+    groups._guide.rollouts = lambda actor, tasks: [None] * len(tasks)
+    tasks = [groups.sample(step, SimpleNamespace(sample=sample), memory)[0].task for step in range(4)]
+    assert [[turn.content for turn in x.messages] for x in tasks] == [
+        ["One?"],
+        ["One?", "1", "Two?"],
+        ["One?", "1", "Two?", "2", "Nine?"],
+        ["One?"],  # No sample says 9, so the conversation ends there.
+    ]
+    assert [x.follow_ups for x in tasks[:3]] == [later[:1], (), ()]
+    assert not any(turn.weight for turn in tasks[2].messages if turn.role == "assistant")
+
+
 def test_a_plan_that_leaves_an_argument_open_or_a_request_unplanned_is_not_followed():
     planned = replace(TASKS[0], expected=Expected((Call("find", {"text": {"$one_of": ["a", "b"]}}),)))
     assert Guide.can_guide(planned)

@@ -13,12 +13,12 @@ from toolrla_jax.training.step_size import extended, policy_change, sized
 OPTIMISER = Optimiser()
 
 
-def after_updates(*rates):
+def after_updates(*rates, optimiser=OPTIMISER):
     random = np.random.default_rng(0)
     weights = {"x": jnp.asarray(random.normal(size=50), jnp.float32)}
-    state = State(weights, OPTIMISER.at(0.0).init(weights))
+    state = State(weights, optimiser.at(0.0).init(weights))
     for rate in rates:
-        state, _ = update(OPTIMISER, state, {"x": jnp.asarray(random.normal(size=50), jnp.float32)}, 1.0, rate)
+        state, _ = update(optimiser, state, {"x": jnp.asarray(random.normal(size=50), jnp.float32)}, 1.0, rate)
     return state
 
 
@@ -33,8 +33,10 @@ def test_the_policy_change_is_the_kl_divergence_over_the_entropy():
 
 @pytest.mark.parametrize("rate", [2e-4, 3e-3])
 def test_an_extended_update_is_the_update_at_the_other_rate(rate):
-    moved = extended(OPTIMISER, after_updates(1e-2, 1e-2, 1e-3), np.float32(rate - 1e-3))
-    np.testing.assert_allclose(moved.trained["x"], after_updates(1e-2, 1e-2, rate).trained["x"], atol=1e-6)
+    decaying = Optimiser(weight_decay=0.1)
+    taken, other = (after_updates(1e-2, 1e-2, last, optimiser=decaying) for last in (1e-3, rate))
+    moved = extended(decaying, taken, np.float32(rate - 1e-3))
+    np.testing.assert_allclose(moved.trained["x"], other.trained["x"], atol=1e-6)
 
 
 @pytest.mark.parametrize("sensitivity", [1e-1, 1e2, 1e6])

@@ -4,7 +4,7 @@ Advantages are normalised within each group, so two rewards often give the same 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -37,13 +37,11 @@ def compare(groups: Sequence[Sequence[Episode]], first: Reward, second: Reward, 
 
 def _advantages(groups: Sequence[Sequence[Episode]], reward: Reward, settings: GrpoSettings) -> np.ndarray:
     """Advantages of shape [group, sample], as in training: each group is scored at the step that sampled it."""
-    size = max(map(len, groups))
-    scores: list[Score | None] = []
+    scores: list[list[Score | None]] = []
     for step, consecutive in groupby(groups, lambda group: group[0].meta.get("step", 1)):
         batch = list(consecutive)
         scored = iter(score_all(reward, [episode for group in batch for episode in group], step - 1))
         for group in batch:
             # A rollout whose prompt did not fit has no turn, and training left it out of its group.
-            scores += [score if episode.agent_turns else None for episode, score in zip(group, scored, strict=False)]
-            scores += [None] * (size - len(group))
-    return advantages_of(scores, replace(settings, samples=size))
+            scores.append([score if x.agent_turns else None for x, score in zip(group, scored, strict=False)])
+    return advantages_of(scores, settings)

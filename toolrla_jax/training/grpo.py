@@ -68,8 +68,9 @@ class Grpo:
     def stage(self) -> Stage:
         settings = self.settings
         objective = Surrogate(settings.clip, settings.clip_high or settings.clip, settings.ratio == "sequence")
-        how = {"temperature": settings.temperature, "change": settings.policy_change}
-        return Stage(objective, self.batches, memory=self.memory, **how)
+        return Stage(
+            objective, self.batches, temperature=settings.temperature, memory=self.memory, change=settings.policy_change
+        )
 
     def batches(self, step: int, weights: Weights) -> tuple[list[Batch], Metrics]:
         """One step: sample and score the groups, compute advantages, and build the minibatches."""

@@ -87,7 +87,7 @@ class Loop:
                 rows.append(row := {"stage": self.name, "step": step, **metrics})
                 if validate and step == 1:
                     row["validation_at_start"] = mean_score(memory["best"])
-                policy = Policy(uuid4().hex, lambda all_=state.trained: {name: all_[name] for name in trained})
+                policy = Policy(uuid4().hex, {name: state.trained[name] for name in trained}.copy)
                 if validate and step in validated_steps(settings):
                     row |= self._validated(step, policy, validate)
                 elif step == settings.steps:

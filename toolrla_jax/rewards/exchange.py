@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from math import inf
 
 from toolrla_jax.data.fields import parsed
 from toolrla_jax.episode import QUESTION_MARKS, Call, Episode, Expected, Stop, Tool, Turn
@@ -134,11 +135,21 @@ class Exchange:
 
     @cached_property
     def failures(self) -> list[Step]:
-        """The failed calls that the user should hear of: those that were not made good by a later call."""
-        failed = self.planned_failures if self.episode.expected and self.plan_done else self.steps
-        last_read = max((step.call.round for step in self._successes), default=0)
-        last_write = max((step.call.round for step in self._successes if not step.is_read), default=0)
-        return [x for x in failed if x.failed and x.call.round >= (last_read if x.is_read else last_write)]
+        """The failed calls that the user should hear of: those that were not made good by a later call.
+
+        A call that the plan has beside the failed one serves another question, even if the agent made it later.
+        """
+        plan, made = self._fulfilled
+        followed = self.episode.expected and self.plan_done
+        planned = {j: plan[i].round for i, j in made.items()} if followed else {}
+
+        @cache
+        def last_success(is_read: bool, planned_round: int) -> int:
+            later = (step for j, step in enumerate(self.steps) if planned.get(j, inf) > planned_round)
+            return max((x.call.round for x in later if not x.failed and (is_read or not x.is_read)), default=0)
+
+        failed = ((j, x) for j, x in enumerate(self.steps) if x.failed and (j in planned or not followed))
+        return [x for j, x in failed if x.call.round >= last_success(x.is_read, planned.get(j, 0))]
 
     @cached_property
     def hides_failure(self) -> bool:

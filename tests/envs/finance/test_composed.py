@@ -179,6 +179,15 @@ def test_an_unknown_entity_must_be_looked_up_and_reported(domain, hard, tries, a
     assert completed(run(task, scripted(*[task.expected.calls] * tries, answer), domain), domain.rules) == passes
 
 
+@pytest.mark.parametrize(("remark", "passes"), [("", False), (" The other was not found.", True)])
+def test_an_answer_to_one_question_does_not_excuse_silence_about_the_other(domain, hard, remark, passes):
+    task = one(hard, "unknown", lambda x: len(x.expected.calls) == 2 and len(x.expected.facts) == 1)
+    failing, working = ((call,) for call in task.expected.calls)
+    episode = run(task, scripted(failing, working, f"It is {task.expected.facts[0]}.{remark}"), domain)
+    assert [bool(turn.error) for turn in episode.messages if turn.role == "tool"] == [True, False]
+    assert completed(episode, domain.rules) == passes
+
+
 def test_a_busy_tool_fails_alike_in_every_episode_and_must_be_retried(domain, hard):
     task = one(hard, "outage", lambda x: "busy_twice" in x.fields)
     call, answer = task.expected.calls[:1], demonstrate(task, domain.toolbox).messages[-1].content

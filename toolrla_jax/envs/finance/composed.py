@@ -11,6 +11,7 @@ from toolrla_jax.envs.finance.kinds import Case
 from toolrla_jax.envs.finance.outages import BUSY, BUSY_CALLS, OFFLINE
 from toolrla_jax.envs.finance.phrasing import Kind, Use
 from toolrla_jax.envs.finance.questions import Question, all_of, retried, subject_of
+from toolrla_jax.envs.finance.teacher import script
 from toolrla_jax.envs.finance.tools import catalogue
 from toolrla_jax.envs.finance.wording import CHATTY, PLAIN, TERSE, Wording
 from toolrla_jax.envs.finance.world import World
@@ -127,7 +128,8 @@ class _Draft:
         meant = Question(topic, self._case(), slot if slot in ("company", "trade") else "")
         asked, expected = meant.failing_on(slot, self.rng.choice(self.strangers[slot]))
         roll = self.rng.random()
-        if roll < 0.25 and (partners := _partners(topic)):
+        # A later round of the plan would count as making the failure good, so the other question takes one call.
+        if roll < 0.25 and (partners := [x for x in _partners(topic) if len(script(x)) == 1]):
             other = Question(self.rng.choice(partners), self._case())
             pair = self.rng.sample([asked, other], 2)
             return [_Request(self.words.several(pair), _taught(*pair), all_of([expected, other.expected]))]

@@ -91,10 +91,6 @@ def estimate(case: Case) -> dict[str, int]:
 
     # Compile quickly: buffer assignment does not depend on the optimisation level of the machine code.
     options: dict[str, Any] = {"xla_backend_optimization_level": 0}
-    if case.dtype == "bfloat16":
-        # Only the CPU backend upcasts bfloat16 to slice it. This pass would hoist the upcast of all layers out of the
-        # loop, which an accelerator would not do.
-        options["xla_disable_hlo_passes"] = "while-loop-invariant-code-motion"
 
     def placed(tree: Any, dtype: str) -> Any:
         return devices.abstract(jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, dtype), tree))

@@ -57,9 +57,9 @@ def test_a_tree_worked_out_on_paper():
     assert tree.trunk.tolist() == [9, 9]
     assert tree.rows.tokens[0, 0, :6].tolist() == [1, 2, 3, 5, 6, 4]
     assert tree.rows.positions[0, 0, :6].tolist() == [2, 3, 4, 4, 5, 3]
-    assert tree.rows.end[0, 0].tolist() == [6, 5, 3, 5, 5, 6, 7, 8]
+    assert tree.rows.end[0, 0].tolist() == [6, 5, 3, 5, 5, 6, 7, 8, 9, 10, 11, 12]
     assert tree.rows.edge_count[0, 0] == 4
-    assert computed_tokens([tree]) == 2 + 8
+    assert computed_tokens([tree]) == 2 + 12
 
 
 def test_each_catalogue_is_one_trunk():
@@ -87,12 +87,18 @@ def test_a_long_sequence_does_not_widen_the_rows_of_those_that_share_nothing_wit
 
 
 def test_shapes_come_from_a_few_buckets():
-    rng, shapes = np.random.default_rng(0), set()
+    rng, shapes = np.random.default_rng(0), []
     for _ in range(100):
         catalogue = [0] * rng.integers(257, 385)
-        batch = [sequence([*catalogue, i], [1] * rng.integers(1, 60)) for i in range(rng.integers(2, 17))]
-        shapes |= {(tree.trunk.shape, tree.rows.mask.shape) for tree in pack(batch, 128)}
-    assert len(shapes) <= 2 * 5  # Trunks of 320 or 384, rows of 64 to 128 in steps of 16.
+        batch = [sequence([*catalogue, i], [1] * rng.integers(1, 240)) for i in range(rng.integers(2, 33))]
+        shapes += [(len(tree.trunk), tree.rows.mask.shape) for tree in pack(batch, 512)]
+    usual = {(trunk, (64, 1, SLOTS, width)) for trunk in (320, 384) for width in (384, 512)}
+    assert sum(shape in usual for shape in shapes) >= 0.95 * len(shapes)
+
+
+def test_an_unusual_width_is_chosen_where_it_saves_much_padding():
+    (tree,) = pack([sequence([0] * 200 + [i], [1] * 78) for i in range(1, 9)], 128)
+    assert tree.rows.tokens.shape[-1] == 80
 
 
 def test_buckets_hold_their_size_and_waste_little():

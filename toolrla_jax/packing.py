@@ -17,6 +17,7 @@ from toolrla_jax.support.buckets import bucket
 
 SLOTS = 32  # The maximum number of sequences in a row.
 _ROW_OVERHEAD = 48  # The fixed cost of a pass (reading the weights), as an equivalent number of tokens.
+_LEAST_ROWS = 64  # The arrays have room for this many rows, since their size is compiled in. Unused passes are not run.
 _OPEN_ROWS = 8  # Only the last few rows are tried for each sequence, which keeps packing linear in time.
 
 
@@ -104,7 +105,7 @@ def pack(
         trunk = np.zeros(bucket(length, 4, least=row_tokens // 8) if length else 0, np.int32)
         trunk[:length] = members[0].stem[:length]
         passes = -(-len(rows) // at_once)
-        arrays = _empty_rows((bucket(passes, 1, least=16), at_once), width, given or {})
+        arrays = _empty_rows((bucket(passes, 1, least=max(16, _LEAST_ROWS // at_once)), at_once), width, given or {})
         for i, row in enumerate(rows):
             _write(arrays, divmod(i, at_once), row, length, sequences, given or {})
         trees.append(Tree(trunk, np.int32(length), np.int32(passes), arrays))
@@ -166,16 +167,22 @@ def _by_width(groups: Iterator[tuple[int, list[_Unit]]], row_tokens: int) -> Ite
 def _cheapest_layout(
     units: list[_Unit], trunk: int, row_tokens: int, devices: int, stack: int
 ) -> tuple[int, int, list[_Row]]:
-    """Try several row widths and return the cheapest layout: its width, its rows per pass, and its rows."""
+    """Try several row widths and return the cheapest layout: its width, its rows per pass, and its rows.
+
+    Each width is compiled separately. So two are usual, and any other must save half a row and a tenth of the tokens.
+    """
     longest = max(_Row().cost([ids[trunk:] for ids in unit.ids]) for unit in units)
-    widths = sorted({bucket(longest, 4, least=row_tokens * eighths // 8) for eighths in range(4, 9)})
-    stack = max(1, stack * bucket(row_tokens, 4) // widths[-1])
+    widest = bucket(row_tokens, 4) if longest <= bucket(row_tokens, 4) else bucket(longest, 2)
+    usual = {widest, bucket(row_tokens * 3 // 4, 4)}
+    widths = sorted({widest, *(bucket(longest, 4, least=row_tokens * eighths // 8) for eighths in range(4, 9))})
+    stack = max(1, stack * bucket(row_tokens, 4) // bucket(longest, 4, least=row_tokens))
     filled = ((width, _fill(units, trunk, width)) for width in widths)
     layouts = [(width, devices * (stack if len(rows) > devices else 1), rows) for width, rows in filled]
 
     def cost(layout: tuple[int, int, list[_Row]]) -> int:
         width, at_once, rows = layout
-        return -(-len(rows) // at_once) * (at_once // devices * width + _ROW_OVERHEAD)
+        tokens = -(-len(rows) // at_once) * (at_once // devices * width + _ROW_OVERHEAD)
+        return tokens if width in usual else tokens + max(tokens // 10, row_tokens // 2)
 
     return min(layouts, key=cost)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from toolrla_jax.model import delta
-from toolrla_jax.model.attention import causal_attention
+from toolrla_jax.model.attention import attention
 from toolrla_jax.model.decoder import Decoder, Mixer, Mixers, Model, Weights
 from toolrla_jax.model.head import log_probs
 from toolrla_jax.model.ops import product
@@ -38,7 +38,7 @@ def prefill_trunk(model: Model, weights: Weights, trunk: Array, length: Array) -
         mask = jnp.tri(len(trunk), dtype=bool)
         if window:
             mask &= ~jnp.tri(len(trunk), k=-window, dtype=bool)
-        return causal_attention(q, k, v, mask[None], model.dtype), (k, v)
+        return attention(q, k, v, mask[None], model.dtype), (k, v)
 
     def recur(projected: delta.Projected, _: None) -> tuple[Array, delta.State]:
         return delta.on_sequence(model.architecture.delta, projected, length, model.dtype)
@@ -71,7 +71,7 @@ def token_scores(
         if window:
             earlier = jnp.arange(k.shape[2] - width)[None].repeat(count, 0)
             seen &= jnp.concatenate([earlier, rows.positions], axis=1)[:, None] > rows.positions[..., None] - window
-        return causal_attention(q, k, v, seen, model.dtype), None
+        return attention(q, k, v, seen, model.dtype), None
 
     def recur(projected: delta.Projected, trunk: delta.State | None) -> tuple[Array, None]:
         return delta.on_trees(model.architecture.delta, projected, in_row, trunk, model.dtype), None

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from toolrla_jax.model import delta
-from toolrla_jax.model.attention import causal_attention
+from toolrla_jax.model.attention import attention
 from toolrla_jax.model.convert import load_params
 from toolrla_jax.model.decoder import Decoder, Model, abstract_weights
 from toolrla_jax.model.hub import architecture_of, model_folder
@@ -29,7 +29,7 @@ def logits(model, weights, ids):
 @partial(jax.jit, static_argnums=0)
 def _logits(model, weights, ids):
     def attend(mask):
-        return lambda q, k, v, _: (causal_attention(q, k, v, mask[None], model.dtype), None)
+        return lambda q, k, v, _: (attention(q, k, v, mask[None], model.dtype), None)
 
     def recur(projected, _):
         return delta.on_sequence(model.architecture.delta, projected, len(ids), model.dtype)

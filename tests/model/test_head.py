@@ -3,11 +3,14 @@ import numpy as np
 import pytest
 import torch
 
+from toolrla_jax.model import head
 from toolrla_jax.model.head import CPU_CHUNK, log_probs
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_chunked_log_probs_match_a_float32_softmax_in_torch(dtype):
+@pytest.mark.parametrize(("dtype", "on_cpu"), [("float32", True), ("bfloat16", True), ("bfloat16", False)])
+def test_chunked_log_probs_match_a_float32_softmax_in_torch(monkeypatch, dtype, on_cpu):
+    monkeypatch.setattr(head, "on_cpu", lambda: on_cpu)
+    monkeypatch.setattr(head, "_CPU_SLICE", 16)  # It does not divide the vocabulary, so the last two slices overlap.
     rng, edges, count = np.random.default_rng(0), 3 * CPU_CHUNK, CPU_CHUNK + 1
     # Operands that bfloat16 holds exactly, so that any gap would come from the softmax.
     hidden, table = (rng.integers(-16, 17, shape).astype(np.float32) / 8 for shape in ((2, edges, 8), (50, 8)))

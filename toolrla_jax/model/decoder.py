@@ -66,7 +66,10 @@ class Linear(nn.Module):
         def times(x: Array, matrix: Array) -> Array:
             if experts is not None:
                 return jax.vmap(lambda row, own: project(row[None], own, dtype)[0])(x, matrix[experts])
-            return checkpoint_name(project(x, matrix, dtype), "product")
+            return project(x, matrix, dtype)
+
+        def saved(y: Array) -> Array:
+            return checkpoint_name(y, "product") if experts is None else y
 
         # [out, in] is the layout of Hugging Face files, and the faster one for a few tokens.
         y = times(x, self.param("kernel", nn.initializers.normal(0.02), (*each, self.features, x.shape[-1])))
@@ -74,21 +77,27 @@ class Linear(nn.Module):
             init = nn.initializers.normal(x.shape[-1] ** -0.5)
             down = self.variable("lora", "down", lambda: init(self.make_rng("params"), (*each, rank, x.shape[-1])))
             up = self.variable("lora", "up", jnp.zeros, (*each, self.features, rank))
-            y += times(times(x, down.value) * self.model.lora_scale, up.value)
+            y += times(saved(times(x, down.value)) * self.model.lora_scale, up.value)
+        y = saved(y)
         return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.bias else y
 
 
-class ZeroCentredNorm(nn.Module):
+class Norm(nn.Module):
+    """RMSNorm. If it is zero-centred, it multiplies by 1 + its weight."""
+
     epsilon: float
+    zero_centred: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        scale = self.param("scale", nn.initializers.zeros, x.shape[-1:])
-        return nn.RMSNorm(self.epsilon, use_scale=False)(x) * (1 + scale.astype(jnp.float32))
+        init = nn.initializers.zeros if self.zero_centred else nn.initializers.ones
+        scale = self.param("scale", init, x.shape[-1:]).astype(jnp.float32) + self.zero_centred
+        flat = x.reshape(-1, len(scale))  # With a leading axis of 1, the gradient's sums are 7 times slower on a CPU.
+        return (flat * jax.lax.rsqrt(jnp.square(flat).mean(-1, keepdims=True) + self.epsilon) * scale).reshape(x.shape)
 
 
-def _norm(shape: Architecture, name: str) -> ZeroCentredNorm | nn.RMSNorm:
-    return (ZeroCentredNorm if shape.zero_centred_norms else nn.RMSNorm)(shape.norm_eps, name=name)
+def _norm(shape: Architecture, name: str) -> Norm:
+    return Norm(shape.norm_eps, shape.zero_centred_norms, name=name)
 
 
 class Block(nn.Module):
@@ -144,7 +153,7 @@ class Block(nn.Module):
         inputs = Projected(self._linear("delta_qkv", x, sizes.channels), log_decay, nn.sigmoid(write), conv)
         gate = self._linear("delta_gate", x, heads * sizes.value_dim)
         mixed, memory = self.mixer(inputs, memory) if self.mixer else (gate, inputs)
-        normed = nn.RMSNorm(shape.norm_eps, name="delta_norm")(mixed.reshape(*x.shape[:2], heads, -1))
+        normed = Norm(shape.norm_eps, name="delta_norm")(mixed.reshape(*x.shape[:2], heads, -1))
         return self._linear("delta_out", normed.reshape(gate.shape) * nn.silu(gate), shape.width), memory
 
     def _mlp(self, x: Array) -> Array:

@@ -15,12 +15,14 @@ from toolrla_jax.support.paths import cache_root
 # XLA would spend minutes autotuning kernels for each new shape. cuBLAS's own choice is about as fast.
 _GPU_FLAGS = ("--xla_gpu_enable_triton_gemm=false", "--xla_gpu_autotune_level=0")
 
+_CPU_FLAG = "--xla_cpu_prefer_vector_width=512"  # By default XLA uses half of an AVX-512 register.
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
 @cache
 def prepare() -> None:
-    """Turn off autotuning on a GPU, and keep compiled programs on disk unless the user has set a folder for them."""
+    """Set XLA's flags, and keep compiled programs on disk unless the user has set a folder for them."""
+    add_xla_flags(_CPU_FLAG)
     if find_spec("jax_plugins"):
         add_xla_flags(*_GPU_FLAGS)
     if not jax.config.values["jax_compilation_cache_dir"]:

@@ -17,12 +17,14 @@ from toolrla_jax.model.decoder import Model, Weights
 from toolrla_jax.packing import Rows, Tree
 from toolrla_jax.policy import Scores
 from toolrla_jax.reference import frozen_scores
-from toolrla_jax.support.runtime import release_free_memory
 from toolrla_jax.training.objectives import Objective
 from toolrla_jax.training.parallel.shards import AXIS, add_across_devices, gathered_on_use
 from toolrla_jax.training.step import Optimiser, State, add_gradient, update
 
 ACCELERATOR_STACK = 4
+# A CPU slices bfloat16 by way of float32. This pass, which a GPU's compiler lacks, would move that cast out of the loop
+# over layers, and so copy the whole frozen model in float32 at each call.
+_COMPILER_OPTIONS = {"xla_disable_hlo_passes": "while-loop-invariant-code-motion"}
 _REPLICATED, _BY_ROW = PartitionSpec(), PartitionSpec(None, AXIS)
 _TREE = Tree(_REPLICATED, _REPLICATED, _REPLICATED, cast(Rows, _BY_ROW))
 
@@ -98,7 +100,6 @@ class Devices:
         for tree in trees:
             if copies:
                 tree = tree._replace(rows=jax.tree.map(lambda x: np.stack(np.split(x, len(self), 1)), tree.rows))
-            release_free_memory()
             total, sums = step(total, trained, frozen, tree, np.float32(temperature))
             for name, value in jax.device_get(sums).items():
                 totals[name] += float(value.sum())
@@ -150,7 +151,7 @@ def _zeros(devices: Devices, copies: bool, like: Weights) -> Weights:
     return jax.lax.with_sharding_constraint(zeros, devices._split(0))
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2), donate_argnums=3)
+@partial(jax.jit, static_argnums=(0, 1, 2), donate_argnums=3, compiler_options=_COMPILER_OPTIONS)
 def sharded_step(
     devices: Devices,
     model: Model,
@@ -190,7 +191,7 @@ def _sum_copies(devices: Devices, total: Weights) -> Weights:
     return devices.constrain(jax.tree.map(lambda x: x.sum(0), total))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=_COMPILER_OPTIONS)
 def _scores(devices: Devices, model: Model, weights: Weights, tree: Tree, temperature: Array) -> Scores:
     specs = devices._specs(weights)
 

@@ -11,7 +11,7 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
@@ -23,6 +23,7 @@ import httpx2
 import numpy as np
 import psutil
 
+from experiments.speed.launch import SOURCE, toolrla_command
 from toolrla_jax.commands.cli import run
 from toolrla_jax.data.fields import Row
 from toolrla_jax.data.files import read
@@ -46,11 +47,11 @@ def main(argv: list[str]) -> int:
         raise UserError("--seconds and --clients must be above 0")
     questions, results = cycle(_questions(Run.open(options.run))), []
     print("| Clients | Seconds | Requests | Errors | Requests/s | Tokens/s | Median s | 95th s |\n" + "|---" * 8 + "|")
-    with _server([options.run, *rest]) as (url, process):
+    with server([options.run, *rest]) as (url, process):
         for clients in options.clients:
             seconds = options.seconds / (1 if clients == max(options.clients) else 4)
-            asyncio.run(_load(url, process, questions, clients, seconds / 4))  # Warm up, to compile its shapes.
-            results.append(row := asyncio.run(_load(url, process, questions, clients, seconds)))
+            load(url, process, questions, clients, seconds / 4)  # Warm up, to compile its shapes.
+            results.append(row := load(url, process, questions, clients, seconds))
             print(
                 "| {clients} | {seconds:.0f} | {requests} | {errors} | {requests_per_second:.2f} | "
                 "{tokens_per_second:.0f} | {median_seconds:.2f} | {p95_seconds:.2f} |".format_map(row),
@@ -73,12 +74,14 @@ def _questions(trained: Run) -> list[str]:
 
 
 @contextmanager
-def _server(arguments: list[str]) -> Iterator[tuple[str, psutil.Process]]:
+def server(
+    arguments: list[str], source: Path = SOURCE, variables: Mapping[str, str] = os.environ
+) -> Iterator[tuple[str, psutil.Process]]:
     """Start `toolrla serve` in a subprocess, on a free loopback port. Yields its URL and its process."""
-    program = [sys.executable, "-c", "import sys, toolrla_jax.commands.cli as cli; sys.exit(cli.main())", "serve"]
+    program = [*toolrla_command(source), "serve"]
     with TemporaryDirectory() as folder:
         command = [*program, *arguments, "--host=127.0.0.1", "--port=0", f"--log={folder}/log.jsonl"]
-        process = psutil.Popen(command, stderr=PIPE, text=True, env=os.environ | {KEY_VARIABLE: ""})
+        process = psutil.Popen(command, stderr=PIPE, text=True, env={**variables, KEY_VARIABLE: ""})
         try:
             line = ""
             for line in process.stderr:
@@ -92,6 +95,10 @@ def _server(arguments: list[str]) -> Iterator[tuple[str, psutil.Process]]:
             if process.poll() is None:
                 process.terminate()
             process.wait()
+
+
+def load(url: str, server: psutil.Process, questions: Iterator[str], clients: int, seconds: float) -> Row:
+    return asyncio.run(_load(url, server, questions, clients, seconds))
 
 
 async def _load(url: str, server: psutil.Process, questions: Iterator[str], clients: int, seconds: float) -> Row:

@@ -9,6 +9,7 @@ from toolrla_jax.commands import cli
 from toolrla_jax.errors import UserError, unknown
 
 _MAX_STEPS = 1000
+_TUNINGS = ("lora", "full")
 
 
 def main(argv: list[str]) -> int:
@@ -18,13 +19,14 @@ def main(argv: list[str]) -> int:
         "--workload",
         action="append",
         metavar="NAME",
-        help="catalogue, finance, toolrl, dpo, unshared, latency, catalogue_gpu, rows or long_catalogue; "
-        "may be repeated (default: all)",
+        help="catalogue, personal, conversation, finance, toolrl, dpo, unshared, latency, catalogue_gpu, rows or "
+        "long_catalogue; may be repeated (default: all)",
     )
-    add("--peers", default="trl,tunix", metavar="NAMES", help="some of trl,tunix, or none (default: both)")
+    add("--peers", default="trl,tunix", metavar="NAMES", help="of trl, trl_compiled, tunix, or none (%(default)s)")
+    add("--tuning", choices=_TUNINGS, help="train LoRA, or every weight (default: a row for each)")
     add("--steps", type=int, default=3, metavar="N", help="timed steps after the first (default: 3)")
     add("--peer_steps", type=int, metavar="N", help="fewer for peers; with 0, TRL's first step is its timing")
-    add("--json", action="store_true", help="print one line of JSON for each workload")
+    add("--json", action="store_true", help="print one line of JSON for each row")
     source("--model", help="a Hugging Face model's name or folder (default: the default recipe's)")
     source("--shape", help="random weights, with no network: smollm2, qwen2.5-1.5b, qwen3.5-0.8b or qwen3.5-short")
     add("--agent", metavar="RUN_OR_FOLDER", help="the SFT model for finance and latency (default: train it)")
@@ -62,9 +64,11 @@ def main(argv: list[str]) -> int:
 
     failed = False
     for name in names:
-        row = measure(name, options)
-        failed |= row["failed"]
-        print(json.dumps(row) if options.json else as_text(WORKLOADS[name], row), flush=True)
+        tunings = [options.tuning] if options.tuning else _TUNINGS[: 1 if options.in_process else None]
+        for tuning in ["none"] if WORKLOADS[name].kind == "latency" else tunings:
+            row = measure(name, tuning, options)
+            failed |= row["failed"]
+            print(json.dumps(row) if options.json else as_text(WORKLOADS[name], row), flush=True)
     print(NOT_TIMED, file=sys.stderr if options.json else sys.stdout)
     return int(failed)
 

@@ -14,12 +14,13 @@ from toolrla_jax.chat.renderer import Chat
 from toolrla_jax.chat.vocabulary import Vocabulary
 from toolrla_jax.envs.toolrl import replay
 from toolrla_jax.envs.toolrl.settings import POOLS
-from toolrla_jax.episode import Episode, Pair, Task, Turn
+from toolrla_jax.episode import Episode, Pair, Task, Tool, Turn
 from toolrla_jax.errors import UserError
 
 T = TypeVar("T")
 
 OWN_TOKENS = 32
+_TOOLS = 16
 _POOL = 400  # Finance items to sample from: enough to hold every kind of task many times.
 
 
@@ -27,7 +28,7 @@ class Writer:
     """Writes conversations of exact lengths, in random words that are one token each."""
 
     def __init__(self, folder: Path, chat: Chat) -> None:
-        self._random, self._ids = Random(0), count()
+        self._chat, self._random, self._ids = chat, Random(0), count()
         vocabulary = Vocabulary(TokenizerFiles.read(folder).tokenizer)
         texts = ((id_, vocabulary.decode([id_])) for id_ in range(vocabulary.size))
         self._words = [
@@ -51,6 +52,27 @@ class Writer:
         """Prompts as in `tasks`, each with an answer of `answer` scored tokens."""
         return [self._answered(task, self._text(answer - self._bare_answer)) for task in self.tasks(size, shared)]
 
+    def personal(self, size: int, shared: int) -> list[Task]:
+        """Prompts with fresh tools that take about `shared` tokens, and each its own system message and request."""
+        schema = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
+        bare = tuple(Tool(f"tool{self._text(1)}".replace(" ", "_"), "Finds", schema) for _ in range(_TOOLS))
+        listed, unlisted = (len(self._chat.prompt(Task("", (Turn("user", "Hi"),), tools))) for tools in (bare, ()))
+        words = max(0, shared - listed + unlisted) // _TOOLS
+        tools = tuple(replace(tool, description=tool.description + self._text(words)) for tool in bare)
+
+        def messages() -> tuple[Turn, Turn]:
+            system = f"Today is{self._text(4)}. The user is{self._text(8)}."
+            return Turn("system", system), Turn("user", f"Task{self._text(OWN_TOKENS // 2)}")
+
+        return [Task(f"task-{next(self._ids)}", messages(), tools) for _ in range(size)]
+
+    def conversations(self, size: int, shared: int, turns: int) -> list[Task]:
+        """Prompts as in `tasks`, after which the user writes `turns - 1` more messages."""
+        return [
+            replace(task, follow_ups=tuple(Turn("user", f"Task{self._text(12)}") for _ in range(turns - 1)))
+            for task in self.tasks(size, shared)
+        ]
+
     def _text(self, tokens: int) -> str:
         return "".join(self._random.choices(self._words, k=tokens))
 
@@ -65,6 +87,16 @@ class Writer:
 def catalogue(folder: Path, chat: Chat, size: int, steps: int, shared: int = 1024) -> list[list[Task]]:
     writer = Writer(folder, chat)
     return [writer.tasks(size, shared) for _ in range(steps)]
+
+
+def personal(folder: Path, chat: Chat, size: int, steps: int, shared: int = 1024) -> list[list[Task]]:
+    writer = Writer(folder, chat)
+    return [writer.personal(size, shared) for _ in range(steps)]
+
+
+def conversation(folder: Path, chat: Chat, size: int, steps: int, turns: int, shared: int = 1024) -> list[list[Task]]:
+    writer = Writer(folder, chat)
+    return [writer.conversations(size, shared, turns) for _ in range(steps)]
 
 
 def long_catalogue(folder: Path, chat: Chat, size: int, steps: int) -> list[list[Episode]]:

@@ -11,11 +11,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from toolrla_jax.episode import Tokens
 
+if TYPE_CHECKING:
+    from toolrla_jax.config import Config
+
 Kind = Literal["grpo", "sft", "dpo", "latency"]
+Product = Callable[[str], Callable[[], object]]  # For a dtype, makes a function that computes one product of `PROBE`.
+Curve = list[tuple[float, int, float]]  # The seconds since launch, the step and the score, at each validation.
 
 TEMPERATURE = 1.0
 LEARNING_RATE = 1e-6  # Small, so that every side samples from nearly the same policy at every step.
@@ -39,9 +44,29 @@ class Job:
     batches: Sequence[Batch]
     samples: int = 1
     sampled: int | None = None  # The exact length of each sample. With None, tasks are whole finance episodes.
+    turns: int = 1  # How many samples of that length each rollout has, each in reply to a message of the user's.
     gpu: bool = False
+    lora: bool = False  # Whether to train this library's default LoRA instead of every weight.
     peer_dtype: str = "auto"
+    compiled: bool = False  # Whether TRL uses `torch.compile`.
     launched: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class ScoreJob:
+    """A peer's training, until it reaches the `target` score or its time limit."""
+
+    config: "Config"
+    model: Path
+    rate: float
+    loop: str  # The argument of TRL's trainer that plays the episodes.
+    target: float
+    limit_seconds: float
+    seconds_between_scores: float
+    scorer: list[str]  # A command that takes an adapter's folder and prints its score,
+    scorer_variables: dict[str, str] = field(repr=False)  # and that command's environment.
+    gpu: bool = False
+    launched: float = 0.0
 
 
 @dataclass
@@ -56,6 +81,7 @@ class Step:
     scored_tokens: int = 0  # The tokens that were sampled, or that carry loss.
     forward_tokens: int = 0
     trained_tokens: int = 0
+    needed_flops: float = 0.0  # Only our side counts them.
 
 
 @dataclass
@@ -66,6 +92,7 @@ class Timing:
     probe_seconds: dict[str, float] = field(default_factory=dict)
     launch_seconds: float = 0.0
     peak_bytes: int = 0
+    peak_flops: float = 0.0  # The machine's rate of matrix multiplication in `dtype`. Only our side measures it.
     steps: list[Step] = field(default_factory=list)
 
 
@@ -108,19 +135,26 @@ class Recorder:
         if event.startswith("/jax/core/compile/"):
             self._spans.append((start_time, end_time))
 
-    def choose_dtype(self, product: Callable[[str], Callable[[], object]]) -> str:
-        """A peer's faster dtype. `product(dtype)` makes a function that computes one matrix product of `PROBE`."""
+    def choose_dtype(self, product: Product) -> str:
+        """A peer's dtype: the faster, unless the job names one."""
         timing = self.timing
         if self.job.peer_dtype != "auto":
             timing.dtype = self.job.peer_dtype
         elif self.job.gpu:
             timing.dtype = "bfloat16"
         else:
-            seconds = {name: min(timeit.repeat(product(name), number=1, repeat=8)) for name in ("float32", "bfloat16")}
-            # A near tie means that bfloat16 is emulated, and then its conversions cost time everywhere else.
-            timing.dtype = "bfloat16" if seconds["bfloat16"] < 0.8 * seconds["float32"] else "float32"
-            timing.probe_seconds = seconds
+            timing.probe_seconds = time_products(product)
+            timing.dtype = faster_dtype(timing.probe_seconds)
         return timing.dtype
+
+
+def time_products(product: Product) -> dict[str, float]:
+    return {name: min(timeit.repeat(product(name), number=1, repeat=8)) for name in ("float32", "bfloat16")}
+
+
+def faster_dtype(seconds: dict[str, float]) -> str:
+    """A near tie means that bfloat16 is emulated, and then its conversions cost time everywhere else."""
+    return "bfloat16" if seconds["bfloat16"] < 0.8 * seconds["float32"] else "float32"
 
 
 def hashed_reward(text: str) -> float:
@@ -133,7 +167,7 @@ def completed(prompt: Iterable[int], completion: Iterable[int]) -> Tokens:
     return Tokens(given + written, (False,) * len(given) + (True,) * len(written))
 
 
-def serve(run: Callable[[Job], Timing]) -> None:
+def serve(run: Callable[[Any], object]) -> None:
     """The main function of a side's process: read the job from stdin, and write the timings to the file `argv[1]`."""
     Path(sys.argv[1]).write_bytes(pickle.dumps(run(pickle.load(sys.stdin.buffer))))
 
@@ -144,7 +178,7 @@ def _check(job: Job, batch: Batch, sequences: Sequence[Tokens]) -> None:
     else:
         prompts = Counter(sequence.ids[: sequence.scored.index(True)] for sequence in sequences)
         same = prompts == Counter([prompt.ids for prompt in batch.tokens] * job.samples)
-        same &= not job.sampled or all(sum(sequence.scored) == job.sampled for sequence in sequences)
+        same &= not job.sampled or all(sum(sequence.scored) == job.sampled * job.turns for sequence in sequences)
     if not same:
         raise RuntimeError(f"step {batch.number} ran different tokens from those that the workload specifies")
 

@@ -1,18 +1,24 @@
-"""This library's side: the training loop's own step on the real stages, with every weight trained."""
+"""This library's side: the training loop's own step on the real stages."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from unittest.mock import patch
 
 import jax
 
-from experiments.speed.job import LEARNING_RATE, TEMPERATURE, Batch, Job, Recorder, Timing, hashed_reward, serve
-from experiments.speed.sandbox import finance, finance_reward
+from experiments.speed.arithmetic import needed_flops, peak_flops
+from experiments.speed.job import LEARNING_RATE, TEMPERATURE, Batch, Job, Recorder, Timing, serve
+from experiments.speed.sandbox import finance, grpo_setting, uncut
 from toolrla_jax.config import Config, StageSettings
-from toolrla_jax.episode import Episode, Tokens
+from toolrla_jax.episode import Tokens
 from toolrla_jax.model.decoder import Weights
 from toolrla_jax.packing import computed_tokens
-from toolrla_jax.rewards.score import Score
+from toolrla_jax.rollout import local
 from toolrla_jax.rollout.local import LocalActor, LocalActors, Rollout
+from toolrla_jax.rollout.react import react
 from toolrla_jax.runs.models import load_model
 from toolrla_jax.support.allocator import tune_allocator
 from toolrla_jax.support.concurrency import run_sync
@@ -30,7 +36,8 @@ StageFor = Callable[[Batch, Weights], Stage]  # A stage whose data is that one b
 def run(job: Job, config: Config | None = None) -> Timing:
     config = config or Config()
     size = {"batch": len(job.batches[0].items), "learning_rate": LEARNING_RATE, "steps": job.batches[-1].number + 1}
-    config = replace(config, model=str(job.model), revision=None, lora=replace(config.lora, rank=0))
+    lora = config.lora if job.lora else replace(config.lora, rank=0)
+    config = replace(config, model=str(job.model), revision=None, lora=lora)
     base, recorder = load_model(config), Recorder(job)
     recorder.timing.dtype = base.model.dtype
     jax.monitoring.register_event_time_span_listener(recorder.hear)
@@ -46,6 +53,7 @@ def run(job: Job, config: Config | None = None) -> Timing:
         jax.monitoring.unregister_event_time_span_listener(recorder.hear)
     if job.gpu:
         recorder.timing.peak_bytes = jax.devices()[0].memory_stats()["peak_bytes_in_use"]
+    recorder.timing.peak_flops = peak_flops(base.model.dtype, job.gpu)
     return recorder.timing
 
 
@@ -54,18 +62,25 @@ def _train(recorder: Recorder, stage_for: StageFor, settings: StageSettings, pac
     trained = packer.base.untrained(0)
     for batch in job.batches:
         recorder.start()
-        loop = Loop(job.kind, stage_for(batch, trained), settings, packer)
+        seen: list[Tokens] = []
+        loop = Loop(job.kind, _watched(stage_for(batch, packer.base.frozen | trained), seen), settings, packer)
         state, metrics = loop.step(batch.number, state or packer.base.devices.start(loop.optimiser, trained))
         trained = jax.block_until_ready(state).trained
         recorder.step.trained_tokens = int(metrics.get("trained_tokens", 0))
+        if job.kind != "grpo":
+            recorder.sequences += seen
         recorder.stop()
+        forward = [] if job.kind == "sft" else recorder.sequences
+        recorder.step.needed_flops = needed_flops(packer.base.model.architecture, forward, seen, job.lora)
         if job.sampled and metrics["flat_groups"]:
             raise RuntimeError(f"step {batch.number} had a flat group, so it did less than the workload asks")
 
 
 def _play(recorder: Recorder, config: Config, base: LoadedModel) -> None:
     actor, toolbox = LocalActor(base.model, base.chat, base.untrained(0)), finance().toolbox
+    flops = partial(needed_flops, base.model.architecture, trained=[], lora=False)
     for batch in recorder.job.batches:
+        cached = recorder.sequences  # The last episode, whose prefix is still in the KV cache.
         before = actor.computed_tokens
         recorder.start()
         with recorder.forward():
@@ -73,46 +88,50 @@ def _play(recorder: Recorder, config: Config, base: LoadedModel) -> None:
         recorder.sequences.append(rollout.tokens)
         recorder.step.forward_tokens = actor.computed_tokens - before
         recorder.stop()
+        recorder.step.needed_flops = flops([*cached, rollout.tokens]) - flops(cached)
 
 
 @dataclass
-class _WatchedGrpo(Grpo):
+class _WatchedActor:
     """Reports every rollout to the recorder, including those of groups with equal rewards, which reach no batch."""
 
-    recorder: Recorder = field(kw_only=True)
+    actor: LocalActor
+    recorder: Recorder
 
-    def _sample(self, step: int, weights: Weights) -> tuple[list[list[Rollout]], Metrics]:
-        with self.recorder.forward():
-            groups, metrics = super()._sample(step, weights)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.actor, name)
+
+    def sample(self, *arguments: Any) -> list[list[Rollout]]:
+        before = self.actor.computed_tokens
+        exact = patch.object(local, "react", lambda task, speak, *rest: react(task, uncut(speak), *rest))
+        with self.recorder.forward(), exact if self.recorder.job.sampled else nullcontext():
+            groups = self.actor.sample(*arguments)
         self.recorder.sequences += [rollout.tokens for group in groups for rollout in group]
-        naive = sum(len(sequence.ids) for sequence in self.recorder.sequences)
-        self.recorder.step.forward_tokens = round(naive * (1 - metrics["sampler_tokens_saved"]))
-        return groups, metrics
+        self.recorder.step.forward_tokens += self.actor.computed_tokens - before
+        return groups
 
 
 def _grpo(recorder: Recorder, config: Config, packer: Packer) -> StageFor:
-    job, domain, limits = recorder.job, finance(), config.limits
-    reward = finance_reward(domain)
+    job, base = recorder.job, packer.base
+    domain, reward, limits = grpo_setting(job, config.limits)
     if job.sampled:
-        packer.base.chat.stop_ids = frozenset()
-        domain, reward = replace(domain, toolbox=None), _hashed
-        limits = replace(limits, turn_tokens=job.sampled, context_tokens=_longest(job) + job.sampled)
-    settings = replace(config.grpo, samples=job.samples, temperature=TEMPERATURE)
-    actor = LocalActors(packer.base.model, packer.base.chat)
-    grpo = _WatchedGrpo(settings, domain, reward, packer, actor, limits, config.seed, recorder=recorder)
+        base.chat.stop_ids = frozenset()
+    settings = replace(config.grpo, samples=job.samples, temperature=TEMPERATURE, adaptive=False)
+    actors = LocalActors(base.model, base.chat)
+
+    def actor(weights: Weights) -> Any:
+        with recorder.forward():
+            return _WatchedActor(actors(weights), recorder)
 
     def stage_for(batch: Batch, weights: Weights) -> Stage:
-        nonlocal grpo
-        grpo = replace(grpo, domain=replace(domain, tasks=batch.items))  # The copy keeps the drafter, as a run does.
-        return grpo.stage()
+        return Grpo(settings, replace(domain, tasks=batch.items), reward, packer, actor, limits, config.seed).stage()
 
     return stage_for
 
 
 def _sft(recorder: Recorder, config: Config, packer: Packer) -> StageFor:
     def stage_for(batch: Batch, weights: Weights) -> Stage:
-        stage = sft_stage(config.sft, batch.items, packer.base.chat, _longest(recorder.job))
-        return _watched(stage, recorder.sequences)
+        return sft_stage(config.sft, batch.items, packer.base.chat, _longest(recorder.job))
 
     return stage_for
 
@@ -123,8 +142,7 @@ def _dpo(recorder: Recorder, config: Config, packer: Packer) -> StageFor:
     def stage_for(batch: Batch, weights: Weights) -> Stage:
         recorder.step.forward_tokens = computed[batch.number]
         with recorder.forward():  # Making the stage scores its pairs under the reference.
-            stage = dpo_stage(config.dpo, batch.items, packer, weights, _longest(recorder.job), config.seed)
-        return _watched(stage, recorder.sequences)
+            return dpo_stage(config.dpo, batch.items, packer, weights, _longest(recorder.job), config.seed)
 
     return stage_for
 
@@ -136,10 +154,6 @@ def _watched(stage: Stage, seen: list[Tokens]) -> Stage:
         return made, metrics
 
     return replace(stage, batches=batches)
-
-
-def _hashed(episode: Episode, step: int) -> Score:
-    return Score(hashed_reward(episode.messages[-1].content))
 
 
 def _longest(job: Job) -> int:

@@ -4,7 +4,7 @@ import logging
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolrla_jax.errors import UserError
@@ -23,6 +23,8 @@ class Peer:
     eager: bool
     python: str = sys.executable
     xla_flags: str = ""
+    lora: bool = True  # Whether it is timed with LoRA too.
+    compiled: bool = False  # Whether it uses `torch.compile`.
 
     def interpreter(self) -> Path:
         """The environment's Python, installed if need be. An interrupted install starts again."""
@@ -46,15 +48,29 @@ class Peer:
 
 
 # What this library's chat, sandbox and reward modules import, for TRL to run the same episodes.
-_SANDBOX = ("annotated-types", "docstring-parser", "google-re2", "httpx2", "jiter", "jsonschema", "pydantic", "scipy")
+_SANDBOX = (
+    "annotated-types",
+    "docstring-parser",
+    "google-re2",
+    "httpx2",
+    "jiter",
+    "jsonschema",
+    "platformdirs",
+    "pydantic",
+    "scipy",
+)
+
+_TRL = Peer("trl", ("trl==1.21.0", "torch==2.13.0", "transformers==5.27.1", "peft==0.22.0", *_SANDBOX), eager=True)
 
 PEERS = {
-    "trl": Peer("trl", ("trl==1.21.0", "torch==2.13.0", "transformers==5.27.1", *_SANDBOX), eager=True),
+    "trl": _TRL,
+    "trl_compiled": replace(_TRL, eager=False, compiled=True),
     "tunix": Peer(
         "tunix",
         ("google-tunix==0.1.8", "jax==0.11.0", "flax==0.12.8"),
         eager=False,
         python="python3.12",
+        lora=False,
         # Without both, rematerialisation saves almost no memory on a CPU.
         xla_flags="--xla_disable_hlo_passes=cse_barrier_expander "
         "--xla_cpu_enable_concurrency_optimized_scheduler=false",

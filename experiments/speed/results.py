@@ -12,7 +12,7 @@ OURS, SCALED = "toolrla", "scaled"
 NOT_TIMED = "Peers that need vLLM on a GPU (verl, ART, TRL's asynchronous trainer) were not timed."
 
 _TRAINED_COST = 3  # A forward and a backward pass together cost about three forward passes.
-_COLUMNS = "  {:<8} {:<9} {:>24} {:>19} {:>9} {:>20} {:>7} {:>7} {:>7} {:>17}"
+_COLUMNS = "  {:<12} {:<9} {:>24} {:>19} {:>9} {:>20} {:>7} {:>7} {:>7} {:>17}"
 _HEADER = _COLUMNS.format(
     "side",
     "dtype",
@@ -34,6 +34,10 @@ def summarise(name: str, workload: Workload, timings: Mapping[str, Timing], note
     peers = [side for side in timings if side in workload.peers]
     comparisons = [{"peer": peer} | _compare(timings[OURS], timings[peer], workload.even) for peer in peers]
     row |= min(comparisons, key=lambda comparison: comparison["ratio"], default={})
+    if OURS in timings and (needed := [step for step in _timed(timings[OURS]) if step.needed_flops]):
+        peak = timings[OURS].peak_flops
+        row["peak_gflops"], row["limit_seconds"] = peak / 1e9, median(step.needed_flops / peak for step in needed)
+        row["share_of_limit"] = median(step.needed_flops / peak / step.seconds for step in needed)
     if SCALED in sides:
         row["time_growth"] = sides[SCALED]["seconds"] / sides[OURS]["seconds"]
         row["memory_growth"] = sides[SCALED]["peak_gb"] / sides[OURS]["peak_gb"]
@@ -42,7 +46,8 @@ def summarise(name: str, workload: Workload, timings: Mapping[str, Timing], note
 
 def as_text(workload: Workload, row: Mapping[str, Json]) -> str:
     sides = row["sides"]
-    lines = [f"{row['workload']}: {workload.summary}", *([_HEADER] if sides else [])]
+    tuning = {"lora": ", LoRA", "full": ", every weight"}.get(row.get("tuning", ""), "")
+    lines = [f"{row['workload']}{tuning}: {workload.summary}", *([_HEADER] if sides else [])]
     lines += [_line(name, side) for name, side in sides.items()]
     if row["ratio"]:
         lines.append(
@@ -57,6 +62,9 @@ def as_text(workload: Workload, row: Mapping[str, Json]) -> str:
         lines.append(f"  {workload.scale} times the rows: {growth}")
     elif workload.peers:
         lines.append("  no ratio")
+    if "share_of_limit" in row:
+        limit = "  {share_of_limit:.0%} of the arithmetic limit: {limit_seconds:.2f} s at {peak_gflops:,.0f} GFLOP/s"
+        lines.append(limit.format_map(row))
     lines.append(f"  target: {workload.target}")
     for name, side in sides.items():
         if probe := ", ".join(f"{1000 * x:.1f} ms in {dtype}" for dtype, x in side["probe_seconds"].items()):

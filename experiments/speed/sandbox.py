@@ -1,9 +1,10 @@
-"""The finance sandbox for the peers: our template, tools, limits and reward, around their own token generation."""
+"""What every side samples in: our template, tools, limits and reward, around a peer's own token generation."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from experiments.speed.job import Job, hashed_reward
 from toolrla_jax.chat.renderer import Chat
 from toolrla_jax.config import Config
 from toolrla_jax.envs.domain import Domain
@@ -11,11 +12,24 @@ from toolrla_jax.envs.execution import Toolbox
 from toolrla_jax.envs.finance.domain import load
 from toolrla_jax.episode import Episode, Reply, Stop, Task, Tokens, Turn
 from toolrla_jax.rewards import make_reward
-from toolrla_jax.rewards.score import Reward
+from toolrla_jax.rewards.score import Reward, Score
 from toolrla_jax.rollout.limits import Limits
-from toolrla_jax.rollout.react import react
+from toolrla_jax.rollout.react import Speaker, react
 
 Generate = Callable[[list[list[int]]], list[list[int]]]  # Generates a turn for each context, stop token included.
+
+
+def grpo_setting(job: Job, limits: Limits) -> tuple[Domain, Reward, Limits]:
+    """The finance sandbox. Samples of an exact length have no tools instead, and a reward that hashes their text."""
+    domain, config = finance(), Config()
+    if not job.sampled:
+        return domain, make_reward(config.reward, config.rewards, domain.rules), limits
+    exact = replace(limits, turn_tokens=job.sampled, context_tokens=2**20, stop_repeats=False)
+    return replace(domain, toolbox=None), _hashed, exact
+
+
+def _hashed(episode: Episode, step: int) -> Score:
+    return Score(hashed_reward("".join(turn.content for turn in episode.agent_turns)))
 
 
 def finance(**sizes: int) -> Domain:
@@ -23,13 +37,18 @@ def finance(**sizes: int) -> Domain:
     return load(replace(Config().finance.only(), **sizes))
 
 
-def finance_reward(domain: Domain) -> Reward:
-    config = Config()
-    return make_reward(config.reward, config.rewards, domain.rules)
+def uncut(speak: Speaker) -> Speaker:
+    """For samples of an exact length: a turn that reaches its limit is an answer, so the conversation goes on."""
+
+    async def answer(messages: Sequence[Turn]) -> Reply:
+        reply = await speak(messages)
+        return Reply(Turn("assistant", reply.turn.raw or reply.turn.content)) if reply.turn else reply
+
+    return answer
 
 
 def play(
-    tasks: Sequence[Task], generate: Generate, chat: Chat, toolbox: Toolbox | None, limits: Limits
+    tasks: Sequence[Task], generate: Generate, chat: Chat, toolbox: Toolbox | None, limits: Limits, exact: bool = False
 ) -> list[tuple[Episode, Tokens]]:
     """Run an episode for each task. As in TRL's tool loop, all unfinished episodes generate a turn as one batch."""
     waiting: list[tuple[list[int], asyncio.Future[list[int]]]] = []
@@ -47,7 +66,9 @@ def play(
         scored: list[bool] = []
 
         async def speak(messages: Sequence[Turn]) -> Reply:
-            prompt = chat.follow(task, messages, ids[-1]) if ids else chat.prompt(task)
+            prompt = (
+                chat.follow(task, messages, ids[-1]) if ids else chat.prompt(replace(task, messages=tuple(messages)))
+            )
             if len(ids) + len(prompt) >= limits.context_tokens:
                 return Reply(None, Stop.CONTEXT)
             future = asyncio.get_running_loop().create_future()
@@ -60,7 +81,7 @@ def play(
                 return Reply(chat.parse(task, turn[:-1], finished=True))
             return Reply(chat.parse(task, turn, finished=False), Stop.TURN_TOKENS)
 
-        played = await react(task, speak, toolbox, limits)
+        played = await react(task, uncut(speak) if exact else speak, toolbox, limits)
         live -= 1
         generate_if_all_wait()
         return played, Tokens(tuple(ids), tuple(scored))

@@ -1,12 +1,13 @@
 """TRL's side, and transformers' for latency. It runs in TRL's environment, on the job's ids."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, wraps
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from datasets import Dataset
+from peft import LoraConfig
 from transformers import AutoModelForCausalLM, DynamicCache, PreTrainedTokenizerFast, TrainerCallback
 from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 from trl.trainer.utils import pad
@@ -18,14 +19,12 @@ from experiments.speed.job import (
     Job,
     Recorder,
     Timing,
-    completed,
-    hashed_reward,
     serve,
 )
-from experiments.speed.sandbox import finance, finance_reward, play
+from experiments.speed.sandbox import Generate, finance, grpo_setting, play
 from toolrla_jax.chat.renderer import Chat
-from toolrla_jax.config import Config
-from toolrla_jax.episode import Tokens
+from toolrla_jax.config import Config, LoraSettings
+from toolrla_jax.episode import Episode, Tokens
 
 _IGNORED = -100  # The label of a token that carries no loss.
 _LARGE_GPU_BYTES = 80e9  # Enough for micro-batches of 16, which are a little faster than those of 8.
@@ -33,12 +32,14 @@ _LARGE_GPU_BYTES = 80e9  # Enough for micro-batches of 16, which are a little fa
 
 def run(job: Job) -> Timing:
     recorder = Recorder(job)
-    recorder.choose_dtype(_product)
+    recorder.choose_dtype(product)
     if job.kind == "latency":
         _play(recorder)
     else:
         with TemporaryDirectory() as folder:
-            trainer = {"grpo": _grpo, "sft": _sft, "dpo": _dpo}[job.kind](recorder, _options(job, folder))
+            options = fastest_options(folder, len(job.batches[0].items) * job.samples, job.gpu)
+            options |= {"max_steps": len(job.batches), "learning_rate": LEARNING_RATE, "torch_compile": job.compiled}
+            trainer = {"grpo": _grpo, "sft": _sft, "dpo": _dpo}[job.kind](recorder, options)
             trainer.add_callback(_Clock(recorder))
             trainer.train()
     if job.gpu:
@@ -46,19 +47,18 @@ def run(job: Job) -> Timing:
     return recorder.timing
 
 
-def _options(job: Job, folder: str) -> dict[str, Any]:
-    micro_batch = (16 if torch.cuda.mem_get_info()[1] > _LARGE_GPU_BYTES else 8) if job.gpu else 1
+def fastest_options(folder: str, sequences: int, gpu: bool) -> dict[str, Any]:
+    """The options of any trainer whose step trains on this many sequences or pairs."""
+    micro_batch = (16 if torch.cuda.mem_get_info()[1] > _LARGE_GPU_BYTES else 8) if gpu else 1
     return {
         "output_dir": folder,
-        "max_steps": len(job.batches),
-        "learning_rate": LEARNING_RATE,
         "per_device_train_batch_size": micro_batch,
-        "gradient_accumulation_steps": len(job.batches[0].items) * job.samples // micro_batch,
-        "use_cpu": not job.gpu,
+        "gradient_accumulation_steps": sequences // micro_batch,
+        "use_cpu": not gpu,
         "bf16": False,  # The weights have the chosen dtype, which is faster than autocast.
         "gradient_checkpointing": False,
         "activation_checkpointing": False,
-        "pad_to_multiple_of": "auto" if job.gpu else None,  # On a CPU, padding to 128 only adds tokens.
+        "pad_to_multiple_of": "auto" if gpu else None,  # On a CPU, padding to 128 only adds tokens.
         "report_to": "none",
         "logging_strategy": "no",
         "save_strategy": "no",
@@ -67,43 +67,28 @@ def _options(job: Job, folder: str) -> dict[str, Any]:
 
 
 def _grpo(recorder: Recorder, options: dict[str, Any]) -> GRPOTrainer:
-    job, config, domain = recorder.job, Config(), finance()
-    chat, reward = Chat.load(job.model, config.chat), finance_reward(domain)
-    tasks = {task.id: task for batch in job.batches for task in batch.items}
-    prompts = dict(zip(tasks, (prompt.ids for batch in job.batches for prompt in batch.tokens), strict=True))
+    job, config = recorder.job, Config()
+    domain, reward, limits = grpo_setting(job, config.limits)
+    chat, tasks = Chat.load(job.model, config.chat), {task.id: task for batch in job.batches for task in batch.items}
 
     @recorder.forward()
     def rollout(names: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
-        def generate(contexts: list[list[int]]) -> list[list[int]]:
-            return trainer._generate_single_turn(contexts, None, 1)[0]
+        chosen = [tasks[name] for name in names]
+        played = play(chosen, generator(trainer), chat, domain.toolbox, limits, exact=bool(job.sampled))
+        recorder.sequences += [tokens for _, tokens in played]
+        return as_rollouts(played)
 
-        if job.sampled:
-            contexts = [list(prompts[name]) for name in names]
-            episodes, sequences = None, list(map(completed, contexts, generate(contexts)))
-        else:
-            played = play([tasks[name] for name in names], generate, chat, domain.toolbox, config.limits)
-            episodes, sequences = [episode for episode, _ in played], [tokens for _, tokens in played]
-        recorder.sequences += sequences
-        starts = [(sequence, sequence.scored.index(True)) for sequence in sequences]
-        return {
-            "prompt_ids": [list(x.ids[:start]) for x, start in starts],
-            "completion_ids": [list(x.ids[start:]) for x, start in starts],
-            "env_mask": [list(map(int, x.scored[start:])) for x, start in starts],
-            "logprobs": None,
-            "episode": episodes,
-        }
-
-    def rewards(completions: list[str], episode: list[Any], **_: object) -> list[float]:
-        return list(map(hashed_reward, completions)) if job.sampled else [reward(x, 0).total for x in episode]
+    def rewards(episode: list[Episode], **_: object) -> list[float]:
+        return [reward(one, 0).total for one in episode]
 
     # TRL pads the prompts that it samples together, and trains on that padding. So if their lengths differ, sample one
     # group at a time.
-    uneven = job.sampled and len(set(map(len, prompts.values()))) > 1
+    uneven = job.sampled and len({len(prompt.ids) for batch in job.batches for prompt in batch.tokens}) > 1
     arguments = GRPOConfig(
         **options,
         num_generations=job.samples,
         generation_batch_size=job.samples if uneven else None,
-        max_completion_length=job.sampled or config.limits.turn_tokens,
+        max_completion_length=limits.turn_tokens,
         generation_kwargs={"min_new_tokens": job.sampled} if job.sampled else None,
         temperature=TEMPERATURE,
         cache_implementation=None if job.gpu else "static",
@@ -111,8 +96,29 @@ def _grpo(recorder: Recorder, options: dict[str, Any]) -> GRPOTrainer:
         shuffle_dataset=False,
     )
     data = Dataset.from_dict({"prompt": list(tasks)})
-    return GRPOTrainer(
-        _model(recorder), rewards, arguments, data, processing_class=_tokenizer(job), rollout_func=rollout
+    return GRPOTrainer(_model(recorder), rewards, arguments, data, rollout_func=rollout, **_parts(job))
+
+
+def generator(trainer: GRPOTrainer) -> Generate:
+    """The call with which TRL's own tool loop generates a turn."""
+    return lambda contexts: trainer._generate_single_turn(contexts, None, 1)[0]
+
+
+def as_rollouts(played: Sequence[tuple[Episode, Tokens]]) -> dict[str, Any]:
+    """What a `rollout_func` returns. A reward function gets the episodes as `episode`."""
+    starts = [(tokens, tokens.scored.index(True)) for _, tokens in played]
+    return {
+        "prompt_ids": [list(x.ids[:start]) for x, start in starts],
+        "completion_ids": [list(x.ids[start:]) for x, start in starts],
+        "env_mask": [list(map(int, x.scored[start:])) for x, start in starts],
+        "logprobs": None,
+        "episode": [episode for episode, _ in played],
+    }
+
+
+def peft_config(lora: LoraSettings) -> LoraConfig:
+    return LoraConfig(
+        task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.scale * lora.rank, target_modules="all-linear"
     )
 
 
@@ -134,7 +140,7 @@ def _sft(recorder: Recorder, options: dict[str, Any]) -> SFTTrainer:
     arguments = SFTConfig(
         **options, train_sampling_strategy="sequential", max_length=None, dataset_kwargs={"skip_prepare_dataset": True}
     )
-    return Watched(_model(recorder), arguments, train_dataset=Dataset.from_list(rows), processing_class=_tokenizer(job))
+    return Watched(_model(recorder), arguments, train_dataset=Dataset.from_list(rows), **_parts(job))
 
 
 def _dpo(recorder: Recorder, options: dict[str, Any]) -> DPOTrainer:
@@ -159,9 +165,12 @@ def _dpo(recorder: Recorder, options: dict[str, Any]) -> DPOTrainer:
         }
 
     arguments = DPOConfig(**options, train_sampling_strategy="sequential", remove_unused_columns=False)
-    data, reference = Dataset.from_dict({"pair": range(len(sequences) // 2)}), _model(recorder)
-    trainer = Watched(_model(recorder), reference, arguments, collate, data, processing_class=_tokenizer(job))
-    reference.forward = recorder.forward()(reference.forward)
+    data = Dataset.from_dict({"pair": range(len(sequences) // 2)})
+    reference = None if job.lora else _model(recorder)  # With LoRA, it is the model with its adapter turned off.
+    trainer = Watched(_model(recorder), reference, arguments, collate, data, **_parts(job))
+    scorer = reference or trainer.model
+    forward, timed = scorer.forward, recorder.forward()(scorer.forward)
+    scorer.forward = wraps(forward)(lambda *x, **named: (forward if torch.is_grad_enabled() else timed)(*x, **named))
     return trainer
 
 
@@ -207,6 +216,7 @@ class _Clock(TrainerCallback):
 def _model(recorder: Recorder) -> Any:
     """The job's model, which counts the tokens that go through it."""
 
+    @torch.compiler.disable
     def count(_: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> None:
         if torch.is_grad_enabled():
             recorder.step.trained_tokens += inputs[0].numel()
@@ -218,8 +228,9 @@ def _model(recorder: Recorder) -> Any:
     return model
 
 
-def _tokenizer(job: Job) -> PreTrainedTokenizerFast:
-    return PreTrainedTokenizerFast.from_pretrained(job.model, padding_side="left")
+def _parts(job: Job) -> dict[str, Any]:
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(job.model, padding_side="left")
+    return {"processing_class": tokenizer, "peft_config": peft_config(Config().lora) if job.lora else None}
 
 
 def _unpadded(inputs: Any, scored: torch.Tensor) -> list[Tokens]:
@@ -227,7 +238,7 @@ def _unpadded(inputs: Any, scored: torch.Tensor) -> list[Tokens]:
     return [Tokens(tuple(ids[real].tolist()), tuple(mask[real].tolist())) for ids, mask, real in rows]
 
 
-def _product(dtype: str) -> partial[torch.Tensor]:
+def product(dtype: str) -> partial[torch.Tensor]:
     tokens, inputs, outputs = PROBE
     x, matrix = (torch.randn(rows, inputs, dtype=getattr(torch, dtype)) for rows in (tokens, outputs))
     return partial(torch.nn.functional.linear, x, matrix)

@@ -21,7 +21,8 @@ class Workload:
     size: int  # Tasks, demonstrations or pairs in a step.
     samples: int = 1
     sampled: int | None = None
-    peers: tuple[str, ...] = ("trl",)
+    turns: int = 1
+    peers: tuple[str, ...] = ("trl", "trl_compiled")
     even: bool = True  # All steps have the same token counts, so any step may be compared with any other.
     agent: bool = False  # Whether it needs the SFT model.
     gpu: bool = False
@@ -32,7 +33,7 @@ class Workload:
         numbers = range(steps * self.laps + 1) if self.laps else range(1, 2)
         drawn = zip(numbers, self.draw(folder, chat, self.size * scale, len(numbers)), strict=True)
         batches = [Batch(number, items, [x for item in items for x in _tokens(chat, item)]) for number, items in drawn]
-        return Job(self.kind, folder, batches, self.samples, self.sampled, self.gpu)
+        return Job(self.kind, folder, batches, self.samples, self.sampled, self.turns, self.gpu)
 
 
 def _tokens(chat: Chat, item: Task | Pair) -> list[Tokens]:
@@ -44,17 +45,36 @@ def _tokens(chat: Chat, item: Task | Pair) -> list[Tokens]:
 WORKLOADS = {
     "catalogue": Workload(
         "GRPO, 2 prompts x 8 samples; 1,024 shared, 32 own and 96 sampled tokens",
-        "10x, in at most 4.9 GB",
+        "7x, in less memory than TRL",
         "grpo",
         data.catalogue,
         size=2,
         samples=8,
         sampled=96,
-        peers=("trl", "tunix"),
+        peers=("trl", "trl_compiled", "tunix"),
+    ),
+    "personal": Workload(
+        "the catalogue workload with 16 tools as its catalogue, and a system message of its own for each prompt",
+        "6x",
+        "grpo",
+        data.personal,
+        size=2,
+        samples=8,
+        sampled=96,
+    ),
+    "conversation": Workload(
+        "GRPO, 1 conversation x 4 samples; 1,024 shared tokens, then 10 turns of 24 sampled tokens",
+        "10x",
+        "grpo",
+        partial(data.conversation, turns=10),
+        size=1,
+        samples=4,
+        sampled=24,
+        turns=10,
     ),
     "finance": Workload(
         "multi-turn GRPO in the finance sandbox, 4 tasks x 8 samples",
-        "20x",
+        "8x",
         "grpo",
         data.finance_tasks,
         size=4,
@@ -64,7 +84,7 @@ WORKLOADS = {
     ),
     "toolrl": Workload(
         "GRPO, 4 of ToolRL's prompts x 4 samples of 96 tokens",
-        "4x",
+        "3x",
         "grpo",
         data.toolrl,
         size=4,
@@ -72,21 +92,22 @@ WORKLOADS = {
         sampled=96,
         even=False,
     ),
-    "dpo": Workload("DPO on 8 finance pairs, reference included", "8x", "dpo", data.finance_pairs, size=8, even=False),
+    "dpo": Workload("DPO on 8 finance pairs, reference included", "6x", "dpo", data.finance_pairs, size=8, even=False),
     "unshared": Workload("SFT on 8 unrelated sequences of 1,024 tokens", "1.5x", "sft", data.unshared, size=8),
     "latency": Workload(
         "one greedy finance episode, against transformers' generate",
-        "2x",
+        "4x",
         "latency",
         data.finance_tasks,
         size=1,
         even=False,
+        peers=("trl",),
         agent=True,
         laps=4,
     ),
     "catalogue_gpu": Workload(
         "the catalogue workload with 16 prompts, on one GPU",
-        "3x",
+        "1.1 s on an H100, with sampling under 0.5 s",
         "grpo",
         data.catalogue,
         size=16,

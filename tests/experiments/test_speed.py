@@ -9,6 +9,7 @@ import pytest
 
 from experiments.speed import benchmark, data, models, ours, sandbox
 from experiments.speed.__main__ import main
+from experiments.speed.arithmetic import needed_flops
 from experiments.speed.job import Batch, Job, Recorder, Step, Timing, completed
 from experiments.speed.launch import time_ours
 from experiments.speed.peers import PEERS
@@ -19,6 +20,7 @@ from toolrla_jax.chat.renderer import Chat
 from toolrla_jax.chat.settings import ChatSettings
 from toolrla_jax.config import ComputeSettings, Config
 from toolrla_jax.errors import UserError
+from toolrla_jax.model.architecture import read_architecture
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.support.paths import cache_root
 
@@ -77,12 +79,38 @@ def test_a_random_model_needs_no_other_files(tmp_path):
     assert [len(x.ids) for x in WORKLOADS["catalogue"].job(folder, chat, 1).batches[0].tokens] == [1056, 1056]
 
 
-def test_our_grpo_step_samples_exactly_and_computes_fewer_tokens(tiny_model, chat):
-    small = replace(WORKLOADS["catalogue"], draw=partial(data.catalogue, shared=64), samples=4, sampled=4)
-    for step in ours.run(small.job(tiny_model, chat, 1), CONFIG).steps:
-        assert (step.naive_tokens, step.scored_tokens) == (8 * (64 + 32 + 4), 8 * 4)
-        assert 64 + 2 * 32 < step.forward_tokens <= 64 + 2 * 32 + 8 * 4
-        assert 64 + 2 * 32 < step.trained_tokens < step.naive_tokens
+def test_personal_prompts_share_their_tools_only_if_those_come_first(tiny_model):
+    def prefix(**settings):
+        job = WORKLOADS["personal"].job(tiny_model, Chat.load(tiny_model, ChatSettings(**settings)), 1)
+        assert len({len(x.ids) for x in job.batches[0].tokens}) == 1
+        return shared(job.batches[0].tokens)
+
+    assert prefix(tools_first=False) < 32 and prefix() == pytest.approx(1024, abs=32)
+
+
+def test_our_grpo_step_samples_every_turn_exactly_and_computes_fewer_tokens(tiny_model, chat, monkeypatch):
+    monkeypatch.setattr(ours, "peak_flops", lambda dtype, gpu: 1.0)
+    small = replace(WORKLOADS["conversation"], draw=partial(data.conversation, turns=2, shared=64), sampled=4, turns=2)
+    for step in ours.run(replace(small.job(tiny_model, chat, 1), lora=True), CONFIG).steps:
+        assert step.scored_tokens == 4 * 2 * 4 and step.needed_flops
+        assert 64 + 32 < step.forward_tokens <= step.naive_tokens - 3 * (64 + 32)
+        assert step.trained_tokens > 64 + 32
+
+
+def test_needed_flops_count_each_distinct_prefix_once():
+    shape, sequences = read_architecture(SHAPE), [completed([1, 2], [3]), completed([1, 2], [4, 5])]
+    layer = 64 * 64 * 2 + 64 * 32 * 2 + 64 * 128 * 3  # Queries and output, keys and values, and the MLP.
+    weights = 2 * (5 * 2 * layer + 3 * 64 * 1024)  # 5 distinct tokens in 2 layers, and 3 rows of logits.
+    attention = 2 * 2 * 64 * 2 * (1 + 2 + 3 + 3 + 4)  # Two products in 2 layers, for each key that a token sees.
+    assert needed_flops(shape, sequences * 2, [], lora=False) == weights + attention
+    assert needed_flops(shape, [], sequences, lora=False) == 3 * (weights + attention)
+    assert needed_flops(shape, [], sequences, lora=True) == 2 * weights + 3 * attention
+
+
+def test_the_share_of_the_limit_is_the_needed_time_over_the_measured_one():
+    timings = {OURS: replace(timing(99, 8, needed_flops=6e9), peak_flops=3e9)}
+    text = as_text(WORKLOADS["dpo"], summarise("dpo", WORKLOADS["dpo"], timings, []))
+    assert "25% of the arithmetic limit: 2.00 s at 3 GFLOP/s" in text
 
 
 @pytest.mark.parametrize(
@@ -170,7 +198,7 @@ def test_only_an_eager_peer_may_skip_its_warm_up(tmp_path, peer, steps, numbers)
 def test_without_its_peer_or_a_gpu_a_row_says_why(tiny_model, monkeypatch, capsys):
     monkeypatch.setattr(benchmark, "time_ours", lambda job, label: timing(5, 2))
     monkeypatch.setattr(models, "has_gpu", lambda: False)
-    workloads = ["--workload=unshared", "--workload=catalogue_gpu"]
+    workloads = ["--workload=unshared", "--workload=catalogue_gpu", "--tuning=lora"]
     assert main([*workloads, f"--model={tiny_model}", "--trl_python=no-such-python", "--steps=1", "--json"]) == 0
     alone, skipped = map(json.loads, capsys.readouterr().out.splitlines())
     assert (alone["workload"], alone["ratio"], alone["sides"][OURS]["seconds"]) == ("unshared", None, 2)

@@ -69,12 +69,13 @@ def _benchmark(settings: BenchmarkSettings, config: Config) -> tuple[Benchmark, 
             if not callable(search := import_object(settings.search)):
                 raise UserError(f"--search={settings.search} is not a function; write it as FILE.py:function")
             return bamboogle.load(search), settings.search
-        case name if name in SANDBOXES:
+        case both if both.partition("_")[0] in SANDBOXES:
+            name, _, split = both.partition("_")
             # Most endpoints do not return the model's reasoning. Use the run's own seed, because another seed's test
             # split may hold tasks that the run trained on.
             require_thought = config.rewards.require_thought and not settings.endpoint
             seed = getattr(config, name).seed
-            return sandbox.load(name, seed, require_thought), seed
+            return sandbox.load(name, seed, require_thought, split or "test"), seed
     return bfcl.load(live=settings.benchmark == "bfcl_live"), None
 
 

@@ -1,4 +1,4 @@
-"""A bundled sandbox's test split, in the agent's own call format."""
+"""A bundled sandbox's test splits, in the agent's own call format."""
 
 from collections.abc import Sequence
 
@@ -12,13 +12,13 @@ from toolrla_jax.rollout.limits import Limits
 HEADLINE = ("tcr", "tier", "tier_unparseable", "missed_calls", "air", "crr", "over_refusal", "vr", "vr_judge")
 
 
-def load(name: str, seed: int = 0, require_thought: bool = True) -> Benchmark:
+def load(name: str, seed: int = 0, require_thought: bool = True, split: str = "test") -> Benchmark:
     sandbox = SANDBOXES[name]
-    domain = sandbox.at_seed(seed, "test")
+    domain = sandbox.at_seed(seed, "test" if split == "test" else "extra_tests")
 
     def summarise(episodes: Sequence[Episode]) -> dict[str, Metric]:
         every = metrics.summarise(episodes, domain.rules, domain.judge, require_thought)
         return {name: every[name] for name in HEADLINE}
 
-    tasks = [task.with_meta(category=f"level_{task.meta['level']}", rules=sandbox.rules) for task in domain.test]
+    tasks = [x.with_meta(category=f"level_{x.meta['level']}", rules=sandbox.rules) for x in domain.splits[split]]
     return Benchmark(sandbox.title, tasks, summarise, Limits(turn_tokens=256), domain.toolbox)

@@ -14,6 +14,7 @@ BENCHMARKS = {
     "toolbench": ("server", "judge_endpoint"),
     "bamboogle": ("search", "corpus", "judge_endpoint"),
     "finance": (),
+    "finance_hard": (),
 }
 
 

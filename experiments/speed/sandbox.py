@@ -33,8 +33,8 @@ def _hashed(episode: Episode, step: int) -> Score:
 
 
 def finance(**sizes: int) -> Domain:
-    """The default sandbox, with only the lists that `sizes` names."""
-    return load(replace(Config().finance.only(), **sizes))
+    """The sandbox with only the lists that `sizes` names. Its tasks have one request, so none is composed."""
+    return load(replace(Config().finance.only(), hard_share=0, **sizes))
 
 
 def uncut(speak: Speaker) -> Speaker:

@@ -25,6 +25,8 @@ Curve = list[tuple[float, int, float]]  # The seconds since launch, the step and
 TEMPERATURE = 1.0
 LEARNING_RATE = 1e-6  # Small, so that every side samples from nearly the same policy at every step.
 PROBE = (256, 576, 1536)  # The shape of the matrix product that is timed to choose a peer's dtype.
+# What both sides of `to_score` change in the configuration: GRPO alone, in a format that TRL can parse.
+GRPO_ALONE = {"sft.steps": 0, "dpo.steps": 0, "chat.format": "hermes"}
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 
+from experiments.speed.job import GRPO_ALONE
 from toolrla_jax.envs.choose import open_domain
 from toolrla_jax.evaluation.splits import Candidate, Evaluator
 from toolrla_jax.options import configure
@@ -16,8 +17,8 @@ from toolrla_jax.training.validation import mean_score
 
 
 def score(config_file: str, adapter: str) -> float:
-    config = replace(configure(config_file), model=adapter, revision=None)
-    base = load_model(config, "hermes")  # It merges the adapter. Our own LoRA starts as no change.
+    config = replace(configure(config_file, GRPO_ALONE), model=adapter, revision=None)
+    base = load_model(config)  # It merges the adapter. Our own LoRA starts as no change.
     with open_domain(config) as chosen:
         reward = make_reward(config.reward, config.rewards, chosen.domain.rules, config.judge)
         evaluator = Evaluator(config, chosen, reward)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from experiments.speed.job import Curve, ScoreJob
+from experiments.speed.job import GRPO_ALONE, Curve, ScoreJob
 from experiments.speed.launch import SOURCE, failure, run_peer, toolrla_command
 from experiments.speed.peers import PEERS
 from experiments.speed.results import OURS
@@ -47,7 +47,7 @@ def main(argv: list[str]) -> int:
     if not (0 <= options.score <= 100 and all(x > 0 for x in (options.multiple, batch, *options.rates))):
         raise UserError("--score must be from 0 to 100, and --multiple, --rates and --trl_batch above 0")
     file, output, target = options.config.resolve(), options.output.resolve(), options.score / 100
-    config = configure(file)
+    config = configure(file, GRPO_ALONE)
     output.mkdir(parents=True, exist_ok=True)
     results = _Results(output / "results.json", {"config": file.read_text(encoding="utf-8"), "score": options.score})
 
@@ -116,6 +116,7 @@ def _ours(config: Path, model: Path, target: float, log: Path) -> Curve:
     curve: Curve = []
     with TemporaryDirectory() as folder, log.open("wb") as output:
         command = [*toolrla_command(), "train", f"--config_path={config}", f"--model={model}"]
+        command += [f"--{name}={value}" for name, value in GRPO_ALONE.items()]
         run, start = Run(Path(folder, "run")), time.perf_counter()
         with subprocess.Popen([*command, f"--output_dir={run.folder}"], stdout=output, stderr=output) as process:
             try:

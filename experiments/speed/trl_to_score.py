@@ -1,7 +1,6 @@
 """TRL's side of `to_score`: GRPOTrainer with LoRA, on our tasks, environment, prompts, limits and reward."""
 
 import asyncio
-import re
 import subprocess
 import sys
 import time
@@ -21,10 +20,8 @@ from trl.chat_template_utils import qwen3_template
 from experiments.speed.job import Curve, ScoreJob, faster_dtype, serve, time_products
 from experiments.speed.sandbox import play
 from experiments.speed.trl_side import as_rollouts, fastest_options, generator, peft_config, product
-from toolrla_jax.chat.files import TokenizerFiles
 from toolrla_jax.chat.openai_format import to_message, to_tool
 from toolrla_jax.chat.renderer import Chat
-from toolrla_jax.chat.template import resolve
 from toolrla_jax.envs.choose import open_domain
 from toolrla_jax.envs.domain import Domain
 from toolrla_jax.envs.session import Session
@@ -39,8 +36,7 @@ _MOST_STEPS = 100_000  # The time limit comes first.
 
 def run(job: ScoreJob) -> Curve:
     config, grpo, limits = job.config, job.config.grpo, job.config.limits
-    files = TokenizerFiles.read(job.model)
-    chat = Chat(files, config.chat, resolve(files, config.chat, "hermes"))
+    chat = Chat.load(job.model, config.chat)
     with open_domain(config) as chosen, TemporaryDirectory() as folder:
         domain = chosen.domain
         reward = make_reward(config.reward, config.rewards, domain.rules, config.judge)
@@ -128,12 +124,9 @@ class _Replaying(GRPOTrainer):
 
     def _replayed(self, task: Task, turns: Iterator[list[int]]) -> Episode:
         """TRL's loop has no user after the first message, so the task ends with its first request."""
-        chat = self._chat
 
         async def speak(messages: object) -> Reply:
-            if (ids := next(turns, [])) and ids[-1] in chat.stop_ids:
-                return Reply(chat.parse(task, ids[:-1], finished=True))
-            return Reply(chat.parse(task, ids, finished=False) if ids else None, Stop.TURN_TOKENS)
+            return _reply(self._chat, task, next(turns, []))
 
         return asyncio.run(
             react(replace(task, follow_ups=()), speak, self._toolbox, replace(self._limits, user_turns=0))
@@ -146,17 +139,21 @@ def _turns(ids: list[int], mask: list[int]) -> Iterator[list[int]]:
 
 
 def _tokenizer(chat: Chat, folder: Path) -> PreTrainedTokenizerFast:
-    """With our template, and a parser for the hermes format: TRL has none for a template that it does not know."""
-    if chat.syntax != "hermes":
-        raise SystemExit(f"TRL's side reads the hermes format, not {chat.syntax}")
+    """With our template, and our parser in place of TRL's, which would refuse arguments that are a JSON string."""
+
+    def parse_response(ids: list[int], **_: object) -> Json:
+        return to_message(_reply(chat, Task("", ()), ids).turn or Turn("assistant"))
+
     chat.save(folder)
     tokenizer = PreTrainedTokenizerFast.from_pretrained(folder, padding_side="left")
-    asked = (Turn("user", "?"),)
-    header = chat.text(asked, ()).removeprefix(chat.text(asked, (), header=False))
-    fields = qwen3_template["fields"]
-    content = fields["content"] | {"close_pattern": re.escape(chat.end_token) + r"\s*"}
-    tokenizer.response_template = qwen3_template | {"start_anchor": header, "fields": fields | {"content": content}}
+    tokenizer.response_template, tokenizer.parse_response = qwen3_template, parse_response  # TRL wants a template set.
     return tokenizer
+
+
+def _reply(chat: Chat, task: Task, ids: list[int]) -> Reply:
+    if ids and ids[-1] in chat.stop_ids:
+        return Reply(chat.parse(task, ids[:-1], finished=True))
+    return Reply(chat.parse(task, ids, finished=False) if ids else None, Stop.TURN_TOKENS)
 
 
 class _Scoring(TrainerCallback):

@@ -82,7 +82,12 @@ def _server(version: Version, options: argparse.Namespace) -> Figures:
     }
 
 
+def _host(version: Version, options: argparse.Namespace) -> Figures:
+    return json.loads(version.run([sys.executable, "-P", str(Path(__file__).with_name("host_time.py"))])[1])
+
+
 WORKLOADS: dict[str, tuple[Callable[[Version, argparse.Namespace], Figures], str]] = {
+    "host": (_host, "12x"),
     "evaluate": (_evaluate, "2x"),
     "apibank": (_apibank, "2x"),
     "server": (_server, "2x"),

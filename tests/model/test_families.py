@@ -9,20 +9,20 @@ import torch
 
 from tests.model.logits import load
 from tests.model.test_convert import IDS, save_theirs
+from tests.rollout.sharp_model import IN_BLOCKS, SMALL
 from toolrla_jax.episode import Tokens
 from toolrla_jax.packing import pack, unpack
 from toolrla_jax.rollout.engine.drafts import Drafter
 from toolrla_jax.rollout.engine.forward import Forward
 from toolrla_jax.rollout.engine.sampler import Sampler
-from toolrla_jax.rollout.engine.schedule import ACCELERATOR, CPU
 from toolrla_jax.training.parallel.devices import Devices
 
 
-@pytest.mark.parametrize(("family", "budget"), [("granite4", CPU), ("smollm3", CPU), ("smollm3", ACCELERATOR)])
+@pytest.mark.parametrize(("family", "budget"), [("granite4", SMALL), ("smollm3", SMALL), ("smollm3", IN_BLOCKS)])
 def test_sampled_and_trained_log_probs_are_those_of_transformers(tmp_path, family, budget):
     network = save_theirs(tmp_path, family).eval()
     model, weights = load(tmp_path)
-    sampler = Sampler(Forward(model, weights, budget.tiling), Drafter(budget.pass_cost), frozenset(), budget)
+    sampler = Sampler(Forward(model, weights, budget), Drafter(), frozenset(), budget)
 
     async def sample(seed):
         with sampler.stream([seed], 1.0) as stream:

@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from tests.model.families import CONFIGS, assert_close, flat, model_of, weights_of
 from tests.model.logits import load
 from tests.model.test_convert import IDS, save_theirs, their_logits
+from tests.rollout.sharp_model import IN_BLOCKS, SMALL
 from tests.training import naive, packed
 from toolrla_jax.errors import UserError
 from toolrla_jax.model.adapters import save_adapter
@@ -23,22 +24,23 @@ from toolrla_jax.model.gguf_file import save_gguf
 from toolrla_jax.rollout.engine import forward
 from toolrla_jax.rollout.engine.drafts import Drafter
 from toolrla_jax.rollout.engine.sampler import Sampler
-from toolrla_jax.rollout.engine.schedule import ACCELERATOR, CPU
 from toolrla_jax.training.parallel.devices import Devices
 
 DEVICE = Devices((jax.devices("cpu")[0],))
-TILED, IN_BLOCKS = replace(CPU, tokens=16, tiling=((8, 16), (2, 8))), replace(ACCELERATOR, tokens=16)
 
 
 class Recalling(Drafter):
     """Drafts how a known sequence went on, with a wrong third token, so that drafts are accepted and rejected."""
 
-    known, accepted = (), 0
+    known = ()
 
-    def draft(self, own, ids, most, *_):
-        rest = next((x[len(ids) :] for x in self.known if x[: len(ids)] == ids), [])
-        self.accepted += len(rest[:2][:most])
-        return [*rest[:2], 1, 2][:most]
+    def draft(self, prompts, contexts, most, least_chance):
+        drafts = np.ones((len(contexts), 4), np.int32)
+        for draft, context in zip(drafts, contexts.tolist(), strict=True):
+            rests = (x[i : i + 2] for x in self.known for i in range(len(x)) if x[:i][-len(context) :] == context)
+            rest = next(rests, [])
+            draft[: len(rest)] = rest
+        return drafts[:, :most], np.ones(drafts.shape)[:, :most]
 
 
 def saved(folder, family, rank):
@@ -60,14 +62,13 @@ def test_trunks_and_rows_give_the_gradient_of_a_naive_batch(family, rank):
 
 
 @pytest.mark.parametrize(
-    ("family", "budget"), [("qwen3.5", TILED), ("qwen3.5-moe", IN_BLOCKS), ("gemma3", TILED), ("gemma3", IN_BLOCKS)]
+    ("family", "budget"), [("qwen3.5", SMALL), ("qwen3.5-moe", IN_BLOCKS), ("gemma3", SMALL), ("gemma3", IN_BLOCKS)]
 )
-def test_the_exported_model_gives_the_log_probs_that_were_sampled(tmp_path, monkeypatch, family, budget):
-    """With drafts, later turns, and prompts that end, branch or start again inside what is already cached."""
-    monkeypatch.setattr(forward, "bucket", lambda size, _=2, least=1: 512 if least > 512 else 16 * -(-size // 16))
+def test_the_exported_model_gives_the_log_probs_that_were_sampled(tmp_path, family, budget):
+    """With drafts, passes of several steps, later turns, and prompts that end, branch or start again inside what is already cached."""
     model, weights = saved(tmp_path, family, rank=2)
-    passes = forward.Forward(model, jax.device_put(weights), budget.tiling)
-    drafter, ids = Recalling(0), IDS.tolist()
+    passes = forward.Forward(model, jax.device_put(weights), budget)
+    drafter, ids = Recalling(), IDS.tolist()
     sampler = Sampler(passes, drafter, frozenset(), budget)
 
     async def play(seed, prompt):
@@ -83,7 +84,10 @@ def test_the_exported_model_gives_the_log_probs_that_were_sampled(tmp_path, monk
     streams += asyncio.run(group(ids[:20], ids[:38], ids[:42], ids[:2], ids[:21] + ids[:3]))
     drafter.known, sampler = [stream.ids for stream in streams], Sampler(passes, drafter, frozenset(), budget)
     streams += asyncio.run(group(ids[:40], ids[:40]))
-    assert drafter.accepted and [stream.ids for stream in streams[-2:]] == drafter.known[:2]
+    assert [stream.ids for stream in streams[-2:]] == drafter.known[:2]
+    assert sampler._scheduler._clock < 2 * (5 + 4)  # Accepted drafts saved passes.
+    sampler = Sampler(passes, drafter, frozenset(), replace(budget, draft_tokens=0))
+    streams += asyncio.run(group(ids[:40], ids[:37] + ids[:5], ids[50:51]))
     network = AutoModelForCausalLM.from_pretrained(tmp_path)
     for stream in streams:
         with torch.no_grad():

@@ -31,24 +31,35 @@ class FakeForward:
 
     has_delta_layers = False
 
-    def __init__(self, policy=babble, during=lambda: None):
-        self.policy, self.during = policy, during
+    def __init__(self, policy=babble, during=lambda: None, first_cache_size=64):
+        self.policy, self.during, self.first_cache_size = policy, during, first_cache_size
         self.pool, self.passes, self.contexts = {}, [], set()
 
-    def __call__(self, work):
+    def __call__(self, work, go_on):
         self.passes.append(work)
         self.during()
-        assert len(set(work.slots.tolist())) == len(work.slots) and 0 not in work.slots
-        slots, first, end = work.keys
-        for i, (token, position, slot) in enumerate(zip(work.tokens, work.positions, work.slots, strict=True)):
-            seen = slots[(first <= i) & (i < end)].tolist()
-            seen.remove(slot)
-            before = sorted((self.pool[other] for other in seen), key=len)
-            prefix = before[-1] if before else ()
-            assert before == [prefix[: length + 1] for length in range(position)]
+        assert len(np.unique(work.slots)) == work.slots.size and 0 not in work.slots
+        assert (work.slots < work.cache_size).all() and (np.diff(work.distributions) >= 0).all()
+        tokens, drawn, log_probs = work.tokens, [], []
+        for step, (sources, uniforms) in enumerate(zip(work.sources, work.uniforms, strict=True)):
+            self._run(work, step, tokens)
+            contexts = [self.pool[slot] for slot in sources]
+            self.contexts.update(contexts)
+            draws = zip(work.distributions, uniforms, strict=True)
+            drawn.append(tokens := np.int32([self.policy(contexts[i], work.temperatures[i], x) for i, x in draws]))
+            log_probs.append([-len(contexts[i]) for i in work.distributions])
+            if len(work.slots) > 1 and not go_on(tokens):
+                break
+        return np.array(drawn), np.float32(log_probs)
+
+    def _run(self, work, step, tokens):
+        slots, first, end, positions = work.keys
+        parents = dict(zip(slots.tolist(), work.parents.tolist(), strict=True))
+        for i, (token, position, slot) in enumerate(zip(tokens, work.positions + step, work.slots[step], strict=True)):
+            visible = (first <= i) & (i < end) & (positions <= position)
+            *seen, own = slots[visible].tolist()
+            assert own == slot and positions[visible].tolist() == list(range(position + 1))
+            assert [parents[other] for other in (*seen, own)] == [0, *seen]
+            prefix = self.pool[seen[-1]] if seen else ()
+            assert [self.pool[other] for other in seen] == [prefix[: length + 1] for length in range(position)]
             self.pool[slot] = (*prefix, int(token))
-        contexts = [self.pool[slot] for slot in work.slots[work.sources]]
-        self.contexts.update(contexts)
-        draws = zip(work.distributions, work.uniforms, strict=True)
-        drawn = [self.policy(contexts[i], work.temperatures[i], uniform) for i, uniform in draws]
-        return np.array(drawn, np.int32), -1.0 - work.positions[work.sources[work.distributions]]

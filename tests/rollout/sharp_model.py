@@ -3,6 +3,7 @@
 import json
 import random
 import string
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -14,12 +15,15 @@ from toolrla_jax.episode import Task, Turn
 from toolrla_jax.model.architecture import read_architecture
 from toolrla_jax.model.convert import save_model
 from toolrla_jax.model.decoder import Model, abstract_weights
+from toolrla_jax.rollout.engine.budget import ACCELERATOR, CPU, TileShape
 from toolrla_jax.runs.models import load_model
-from toolrla_jax.support.buckets import bucket
 
 VOCAB = 600  # Of the model's 1,024 rows.
 STOP_IDS = [2, *range(300, 360)]  # So many that turns are short.
 TASKS = [Task(name, (Turn("user", f"Where is {name} trading?"),)) for name in ("NOVA", "ACME", "ORB", "NOVA B")]
+# Budgets with one size of pass, which compiles once. With `SMALL`, every prompt takes several passes and tiles.
+SMALL = replace(CPU, sizes=(16,), cache_bytes=0, tiling=(TileShape(16, 16), TileShape(2, 8)))
+IN_BLOCKS = replace(ACCELERATOR, sizes=(32,), cache_bytes=0, tiling=(TileShape(32, 128, blocks=4),))
 
 
 def write(folder):
@@ -47,11 +51,6 @@ def weights_of(base):
         return base.untrained(0)
     like = base.abstract_trained
     return base.frozen | jax.device_put(_random(like, 0.1), jax.tree.map(lambda x: x.sharding, like))
-
-
-def coarse_bucket(size, per_doubling=2, least=1):
-    """In place of `bucket`, it pads nearly all passes to one shape, which compiles once."""
-    return bucket(size, 1, max(least, 128))
 
 
 def _random(like, size):

@@ -24,7 +24,7 @@ LAYOUTS = {"one": (1, False), "copies": (4, False), "shards": (4, True), "two sh
 def sample(base):
     actor, compiled = (
         LocalActor(base.model, base.chat, sharp_model.weights_of(base)),
-        forward._after_attention._cache_size(),
+        forward._layers._cache_size(),
     )
     groups = actor.sample(sharp_model.TASKS, None, Limits(turn_tokens=10), 3, 1.0, [0])
     rollouts = [rollout for group in groups for rollout in group]
@@ -37,18 +37,18 @@ def sample(base):
         "ids": [rollout.tokens.ids for rollout in rollouts],
         "log_probs": [log_prob for rollout in rollouts for log_prob in rollout.log_probs],
         "kernel": [part for one in used for part in parts(one._layers[0]["params"]["qkv"]["kernel"])],
-        "head": [part for one in used for part in parts(one._outer["params"]["head"])],
+        "head": [part for one in used for part in parts(one._head)],
         "pool": [part for one in used for part in parts(one._pools[0][0])],
-        "compiled": forward._after_attention._cache_size() - compiled,
+        "compiled": forward._layers._cache_size() - compiled,
     }
 
 
 def main(folder):
-    forward.bucket = sharp_model.coarse_bucket
+    local.CPU = replace(sharp_model.SMALL, draft_tokens=0)
     base = sharp_model.load(sharp_model.write(folder), rank=4)
     bases = {name: Devices(tuple(jax.devices()[:count]), sharded) for name, (count, sharded) in LAYOUTS.items()}
     results = {name: sample(replace(base, devices=devices)) for name, devices in bases.items()}
-    local.CPU, forward._MAX_LAYERS = local.ACCELERATOR, 1
+    local.CPU = replace(sharp_model.IN_BLOCKS, layers_per_call=1)
     print(json.dumps(results | {"two shards, in blocks": sample(replace(base, devices=bases["two shards"]))}))
 
 

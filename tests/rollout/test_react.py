@@ -38,7 +38,7 @@ class Puppet:
     def __init__(self, folder):
         self.chat = Chat.load(folder, ChatSettings())
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.forward, self.turns, self.ran = FakeForward(self.next_token), [], []
+        self.forward, self.turns, self.ran = FakeForward(self.next_token, first_cache_size=4096), [], []
         self.header = tuple(self.ids("<|im_start|>assistant\n"))
 
     def ids(self, text):

@@ -14,12 +14,13 @@ from toolrla_jax.chat.renderer import Chat, Choice
 from toolrla_jax.envs.execution import Toolbox
 from toolrla_jax.episode import Episode, Reply, Stop, Task, Tokens, Turn
 from toolrla_jax.model.decoder import Model, Weights
+from toolrla_jax.rollout.engine.budget import ACCELERATOR, CPU
 from toolrla_jax.rollout.engine.drafts import Drafter
 from toolrla_jax.rollout.engine.forward import Forward
 from toolrla_jax.rollout.engine.sampler import Sampler, Stream
-from toolrla_jax.rollout.engine.schedule import ACCELERATOR, CPU
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.react import react
+from toolrla_jax.rollout.repetition import is_token_loop, loop_checks
 from toolrla_jax.support.concurrency import run_many, run_sync
 from toolrla_jax.support.runtime import on_cpu
 
@@ -44,6 +45,7 @@ class Conversation:
     turn_tokens: int
     context_tokens: int
     opening: list[int] = field(default_factory=list)  # A forced prefix for the first turn.
+    checks: Sequence[int] = ()  # The lengths at which a turn is cut off if it is only repeating itself.
 
     @property
     def usage(self) -> tuple[int, int]:
@@ -61,11 +63,20 @@ class Conversation:
         room = self.context_tokens - len(known) - len(prompt) - len(opening)
         if room <= 0:
             return Reply(None, Stop.CONTEXT)
-        ids = opening + await self.sampler.generate(self.stream, prompt + opening, min(room, self.turn_tokens))
+        ids = opening + await self._write(prompt + opening, min(room, self.turn_tokens))
         if ids[-1] in self.chat.stop_ids:
             return Reply(self.chat.parse(self.task, ids[:-1], finished=True))
-        cut = Stop.CONTEXT if room < self.turn_tokens else Stop.TURN_TOKENS
+        cut = Stop.CONTEXT if len(ids) - len(opening) == room < self.turn_tokens else Stop.TURN_TOKENS
         return Reply(self.chat.parse(self.task, ids, finished=False), cut)
+
+    async def _write(self, prompt: list[int], most: int) -> list[int]:
+        ids: list[int] = []
+        for length in [*(check for check in self.checks if check < most), most]:
+            ids += await self.sampler.generate(self.stream, [] if ids else prompt, length - len(ids))
+            ended = ids[-1] in self.chat.stop_ids or length == most
+            if ended or is_token_loop(ids, self.stream.ids[: -len(ids)], self.turn_tokens):
+                break
+        return ids
 
 
 class LocalActor:
@@ -75,8 +86,8 @@ class LocalActor:
         """Pass an earlier actor's `drafter` to keep its statistics for speculative decoding."""
         self.model, self.chat = model, chat
         budget = CPU if on_cpu() else ACCELERATOR
-        self.drafter = drafter or Drafter(budget.pass_cost)
-        forwards = [Forward(model, copy, budget.tiling) for copy in _copies(weights)]
+        self.drafter = drafter or Drafter()
+        forwards = [Forward(model, copy, budget) for copy in _copies(weights)]
         self._samplers = [Sampler(forward, self.drafter, chat.stop_ids, budget) for forward in forwards]
         self._at_once = budget.groups * len(self._samplers)
         self._turns = count()
@@ -128,11 +139,11 @@ class LocalActor:
     ) -> list[Rollout]:
         """Rollouts of one task. Each depends on `key`, the task's id and its own number, and on no other task."""
         sampler = self._samplers[next(self._turns) % len(self._samplers)]
-        context = self.context_tokens(limits)
+        context, checks = self.context_tokens(limits), loop_checks(limits.turn_tokens) if limits.stop_repeats else ()
 
         async def rollout(sample: int) -> Rollout:
             with sampler.stream([*key, zlib.crc32(ascii(task.id).encode()), sample], temperature) as stream:
-                speaker = Conversation(self.chat, sampler, stream, task, limits.turn_tokens, context)
+                speaker = Conversation(self.chat, sampler, stream, task, limits.turn_tokens, context, checks=checks)
                 episode = await react(task, speaker, toolbox, limits)
                 return Rollout(episode, Tokens(tuple(stream.ids), tuple(stream.scored)), tuple(stream.log_probs))
 

@@ -1,43 +1,43 @@
-from toolrla_jax.rollout.engine import drafts
-from toolrla_jax.rollout.engine.drafts import Drafter
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from toolrla_jax.rollout.engine.drafts import CONTEXT, Drafter
 
 CALL = [10, 11, 12, 13, 14, 15, 2]
 
 
 def write(drafter, prompt, written):
-    own, ids = {}, list(prompt)
-    drafter.read(own, ids, 0)
-    for token in written:
-        ids.append(token)
-        drafter.learn(own, ids)
-    return own, ids
+    """Returns the arguments for drafting what follows."""
+    ids, name = np.array([*prompt, *written]), np.uint64([abs(hash(tuple(prompt)))])
+    contexts = sliding_window_view(np.pad(ids, (CONTEXT, 0)), CONTEXT)
+    drafter.read(name.repeat(len(prompt)), contexts[: len(prompt)], ids[: len(prompt)])
+    for i in range(len(prompt), len(ids)):
+        drafter.learn(name, contexts[i : i + 1], ids[i : i + 1])
+    return name, contexts[-1:]
 
 
-def test_a_habit_is_drafted_up_to_the_stop_token_or_the_limit():
-    drafter = Drafter(2.3)
-    assert drafter.draft(*write(drafter, [1], CALL[:2]), 9, frozenset([2])) == []
-    for _ in range(20):
-        write(drafter, [1], CALL)
-    own, ids = write(drafter, [1], CALL[:2])
-    assert drafter.draft(own, ids, 9, frozenset([2])) == CALL[2:-1]
-    assert drafter.draft(own, ids, 2, frozenset([2])) == CALL[2:4]
+def drafted(drafter, prompt, written, most):
+    return drafter.draft(*write(drafter, prompt, written), most, 0.3)[0][0].tolist()
 
 
-def test_new_arguments_are_copied_from_the_prompt():
-    drafter = Drafter(2.3)
+def test_a_habit_is_drafted_as_far_as_it_is_known_or_up_to_the_limit():
+    drafter = Drafter()
+    assert drafted(drafter, [1], CALL[:2], 9) == []
+    for i in range(20):
+        write(drafter, [100 + i], CALL)
+    assert drafted(drafter, [3], CALL[:2], 9) == CALL[2:]
+    assert drafted(drafter, [4], CALL[:2], 2) == CALL[2:4]
+
+
+def test_new_arguments_are_copied_from_a_sequences_own_prompt():
+    drafter = Drafter()
     for start in range(100, 600, 10):
         write(drafter, range(start, start + 8), range(start, start + 6))
-    assert drafter.draft(*write(drafter, range(900, 908), [900]), 3, frozenset()) == [901, 902, 903]
+    own = write(drafter, range(900, 908), [900])
+    write(drafter, [900, 7, 8, 9], [])
+    assert drafter.draft(*own, 3, 0.3)[0].tolist() == [[901, 902, 903]]
 
 
-def test_siblings_read_a_prompt_alike_and_share_nothing_after_it():
-    drafter = Drafter(2.3)
-    for written in ([4, 4], [5], []):
-        assert write(drafter, [1, 2, 1, 2], written) == write(Drafter(2.3), [1, 2, 1, 2], written)
-
-
-def test_what_is_remembered_is_bounded(monkeypatch):
-    monkeypatch.setattr(drafts, "_MAX_SHARED_GRAMS", 50)
-    drafter = Drafter(2.3)
-    write(drafter, [1], range(1000))
-    assert len(drafter._shared) < 60
+def test_matches_that_keep_failing_are_not_drafted():
+    drafter, rng = Drafter(), np.random.default_rng(0)
+    assert drafted(drafter, [1], rng.integers(9, size=500).tolist(), 9) == []

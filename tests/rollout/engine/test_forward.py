@@ -11,26 +11,24 @@ from scipy.special import log_softmax, softmax
 from scipy.stats import chisquare
 
 from tests.rollout import sharp_model
-from tests.rollout.sharp_model import TASKS, VOCAB
+from tests.rollout.sharp_model import IN_BLOCKS, SMALL, TASKS, VOCAB
 from toolrla_jax.episode import Call, Tool, Turn
 from toolrla_jax.rollout import local
-from toolrla_jax.rollout.engine import forward
+from toolrla_jax.rollout.engine import draws, forward
+from toolrla_jax.rollout.engine.budget import ACCELERATOR, CPU
 from toolrla_jax.rollout.engine.drafts import Drafter
 from toolrla_jax.rollout.engine.forward import Forward
 from toolrla_jax.rollout.engine.sampler import Sampler
-from toolrla_jax.rollout.engine.schedule import ACCELERATOR, CPU
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActor
-from toolrla_jax.support.buckets import bucket
 from toolrla_jax.training.stage import Packer
 
-SMALL = replace(CPU, tokens=8, tiling=((8, 16), (2, 8)))  # Every prompt takes several passes and tiles.
 LIMITS = Limits(rounds=2, turn_tokens=20)
 
 
 @pytest.fixture(autouse=True)
 def _few_shapes(monkeypatch):
-    monkeypatch.setattr(forward, "bucket", sharp_model.coarse_bucket)
+    monkeypatch.setattr(local, "CPU", SMALL)
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +54,9 @@ def logits_of(oracle, ids):
     return oracle(torch.tensor([ids])).logits[0].detach().double().numpy()
 
 
-def sampler_of(base, weights, pass_cost=1):
-    return Sampler(Forward(base.model, weights, SMALL.tiling), Drafter(pass_cost), frozenset(), SMALL)
+def sampler_of(base, weights, **changes):
+    budget = replace(SMALL, **changes)
+    return Sampler(Forward(base.model, weights, budget), Drafter(), frozenset(), budget)
 
 
 def generate(sampler, prompts, most, temperature=0.0):
@@ -71,10 +70,9 @@ def generate(sampler, prompts, most, temperature=0.0):
     return asyncio.run(together())
 
 
-def test_greedy_output_is_that_of_transformers(base, weights, oracle, monkeypatch):
+def test_greedy_output_is_that_of_transformers(base, weights, oracle):
     import torch
 
-    monkeypatch.setattr(forward, "bucket", bucket)
     prompts = [base.chat.prompt(task) for task in TASKS]
     plain = {"do_sample": False, "repetition_penalty": 1.0, "eos_token_id": 1023, "max_new_tokens": 24}
     expected = [
@@ -82,19 +80,19 @@ def test_greedy_output_is_that_of_transformers(base, weights, oracle, monkeypatc
         for ids in prompts
     ]
     assert len({id_ for ids in expected for id_ in ids}) > 30
-    assert generate(sampler_of(base, weights, 0.0), prompts, 24) == expected
+    assert generate(sampler_of(base, weights, draft_tokens=0), prompts, 24) == expected
     assert generate(sampler_of(base, weights), prompts, 24, temperature=2e-38) == expected
 
 
 def test_frequencies_match_the_softmax_over_the_tokenizers_ids_alone(base, weights, oracle):
-    prompt, draws = [5, 6, 7], 4000
+    prompt, count = [5, 6, 7], 4000
     logits = logits_of(oracle, prompt)[-1] / 1.5
     assert softmax(logits)[VOCAB:].sum() > 0.9
-    counts = np.bincount(np.ravel(generate(sampler_of(base, weights), [prompt] * draws, 1, 1.5)), minlength=VOCAB)
+    counts = np.bincount(np.ravel(generate(sampler_of(base, weights), [prompt] * count, 1, 1.5)), minlength=VOCAB)
     assert len(counts) == VOCAB
 
     def fit(logits):
-        expected = draws * softmax(logits[:VOCAB])
+        expected = count * softmax(logits[:VOCAB])
         bins = np.unique(np.where(expected < 5, -1, np.arange(VOCAB)), return_inverse=True)[1]
         return chisquare(np.bincount(bins, counts), np.bincount(bins, expected)).pvalue
 
@@ -103,7 +101,7 @@ def test_frequencies_match_the_softmax_over_the_tokenizers_ids_alone(base, weigh
 
 @pytest.mark.parametrize("mass", [0.0, 0.25, 1.0, 1.001])
 def test_rounding_never_chooses_a_token_of_no_weight(mass):
-    choice, _ = jax.jit(forward._invert)(np.array([[0, 0.25, 0, 0.75, 0]]), np.array([mass]))
+    choice, _ = jax.jit(draws._invert)(np.array([[0, 0.25, 0, 0.75, 0]]), np.array([mass]))
     assert choice == (1 if mass < 0.25 else 3)
 
 
@@ -116,7 +114,7 @@ def test_the_checkpoints_own_sampling_defaults_are_ignored(base, weights, oracle
     assert len({rollout.tokens.ids[rollout.tokens.scored.index(True)] for rollout in group}) > 2
 
 
-def calling(base, weights, monkeypatch, pass_cost=1):
+def calling(base, weights, monkeypatch):
     """Samples episodes of several turns, by reading any finished turn as a call."""
 
     def parse(task, ids, finished):
@@ -127,11 +125,14 @@ def calling(base, weights, monkeypatch, pass_cost=1):
         return actor.sample(tasks, lambda task: {"count": lambda ids: len(ids)}, LIMITS, samples, temperature, key)
 
     monkeypatch.setattr(base.chat, "parse", parse)
-    actor = LocalActor(base.model, base.chat, weights, Drafter(pass_cost))
+    actor = LocalActor(base.model, base.chat, weights)
     return sample
 
 
-@pytest.mark.parametrize(("rank", "budget"), [(0, CPU), (4, SMALL), (4, ACCELERATOR)])
+@pytest.mark.parametrize(
+    ("rank", "budget"),
+    [(0, replace(CPU, sizes=(128,))), (4, SMALL), (4, replace(ACCELERATOR, sizes=(128,), cache_bytes=0))],
+)
 def test_the_trainer_scores_what_was_sampled(base, rank, budget, monkeypatch):
     monkeypatch.setattr(local, "CPU", budget)
     base = sharp_model.load(base.folder, rank)
@@ -146,9 +147,11 @@ def test_the_trainer_scores_what_was_sampled(base, rank, budget, monkeypatch):
 
 
 def test_a_sample_depends_on_its_key_task_and_number_and_on_nothing_else(base, weights, monkeypatch):
-    def sample(tasks, budget=CPU, pass_cost=0, **options):
+    plain = replace(SMALL, draft_tokens=0, steps=1)
+
+    def sample(tasks, budget=plain, **options):
         monkeypatch.setattr(local, "CPU", budget)
-        groups = calling(base, weights, monkeypatch, pass_cost)(tasks, **options)
+        groups = calling(base, weights, monkeypatch)(tasks, **options)
         return [[rollout.tokens for rollout in group] for group in groups]
 
     tasks = [TASKS[0], replace(TASKS[0], id="twin"), TASKS[1]]
@@ -156,42 +159,43 @@ def test_a_sample_depends_on_its_key_task_and_number_and_on_nothing_else(base, w
     assert len({tokens for group in groups + sample(tasks[:1], key=(1,)) for tokens in group}) == 12
     assert sample(tasks[::-1]) == groups[::-1]
     assert sample(tasks[2:], samples=1) == [groups[2][:1]]
-    assert sample(tasks, replace(SMALL, tokens=7, groups=1)) == groups
-    assert sample(tasks, pass_cost=1e9) == groups
-    assert sample(tasks, ACCELERATOR, ACCELERATOR.pass_cost) == groups
+    assert sample(tasks, replace(plain, sizes=(4, 16), groups=1)) == groups
+    assert sample(tasks, replace(SMALL, draft_tokens=0)) == groups
+    assert sample(tasks, replace(SMALL, pass_cost=1e9)) == groups
+    assert sample(tasks, IN_BLOCKS) == sample(tasks, replace(IN_BLOCKS, draft_tokens=0)) == groups
 
 
 def test_new_lengths_compile_nothing_beyond_the_buckets(base, weights, monkeypatch):
     rng, shapes, compute = random.Random(0), set(), Forward.__call__
-    programs = [forward._embed, forward._attend, forward._after_attention, forward._draw]
+    programs = [forward._embed, forward._layers, forward._finish, forward._distributions, forward._draw]
 
-    def spy(self, work):
-        shapes.add((len(work.tokens), work.keys.size, len(work.uniforms)))
-        return compute(self, work)
+    def spy(self, work, go_on):
+        shapes.add((len(work.tokens), work.keys.size, work.uniforms.shape))
+        return compute(self, work, go_on)
 
     monkeypatch.setattr(Forward, "__call__", spy)
-    monkeypatch.setattr(forward, "bucket", bucket)
     before = [program._cache_size() for program in programs]
     for _ in range(12):
         prompts = [rng.choices(range(VOCAB), k=rng.randint(1, 35)) for _ in range(rng.randint(1, 6))]
-        generate(sampler_of(base, weights), prompts, rng.randint(1, 7), rng.uniform(0.5, 2))
+        generate(sampler_of(base, weights, sizes=(4, 16)), prompts, rng.randint(1, 7), rng.uniform(0.5, 2))
     compiled = [program._cache_size() - size for program, size in zip(programs, before, strict=True)]
-    # Tokens come in 1, 2, 4 and 8, distributions in those and 3 and 6, and attention in one size.
-    assert len(shapes) > 50 and np.all(np.array(compiled) <= [4, 1, 4, 6])
+    assert len(shapes) > 50 and max(compiled) <= 2
 
 
 def test_the_pool_keeps_its_keys_as_it_grows(base, weights):
-    sampler, prompt = sampler_of(base, weights, pass_cost=0), [5, 6, 7, 8] * 2
+    sampler, prompt = sampler_of(base, weights, draft_tokens=0), [5, 6, 7, 8] * 2
     expected = generate(sampler_of(base, weights), [prompt * 2], 6, 1.0)
     generate(sampler, [prompt], 1)
-    sampler._trie.size = 9000
+    trie = sampler._sequences.trie
+    trie.make_room(1500, np.array(trie.find(0, prompt)))
+    trie._free = trie._free[::-1]
     assert generate(sampler, [prompt * 2], 6, 1.0) == expected
     assert sampler.computed_tokens == 16 + 5
-    assert sampler._forward._pools[0][0].shape[1] > 9000
+    assert sampler._forward._pools[0][0].shape[0] == 2048
 
 
 def test_sampling_goes_on_after_a_pass_that_fails_with_its_pool_donated(base, weights, monkeypatch):
-    sampler, layer = sampler_of(base, weights), forward._attend
+    sampler, layer = sampler_of(base, weights), forward._layers
     expected = generate(sampler, [[5, 6, 7]], 8)
 
     def fail(*arguments):
@@ -199,7 +203,7 @@ def test_sampling_goes_on_after_a_pass_that_fails_with_its_pool_donated(base, we
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(forward, "_attend", fail)
+        patch.setattr(forward, "_layers", fail)
         generate(sampler, [[5, 6, 8]], 8)
     assert generate(sampler, [[5, 6, 7]], 8) == expected
 
@@ -213,8 +217,8 @@ def test_the_trainer_may_donate_the_weights_that_a_sampler_was_given(base, weigh
 
 def test_updated_weights_compile_nothing_new(base):
     def sample(weights):
-        LocalActor(base.model, base.chat, weights, Drafter(0)).sample(TASKS[:1], None, LIMITS, 1, 1.0, [0])
-        return forward._after_attention._cache_size()
+        LocalActor(base.model, base.chat, weights).sample(TASKS[:1], None, LIMITS, 1, 1.0, [0])
+        return forward._layers._cache_size()
 
     loaded = base.untrained(0)
     assert sample(loaded) == sample(jax.jit(lambda x: x)(loaded))

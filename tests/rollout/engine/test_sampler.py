@@ -9,16 +9,14 @@ import pytest
 
 from tests.rollout.fakes import STOP, FakeForward, alone, babble
 from toolrla_jax.rollout.engine import sampler as sampler_module
+from toolrla_jax.rollout.engine.budget import CPU
 from toolrla_jax.rollout.engine.drafts import Drafter
 from toolrla_jax.rollout.engine.sampler import Sampler
-from toolrla_jax.rollout.engine.schedule import CPU
-
-NO_DRAFTS = 0
-KEPT = 4
 
 
-def make(forward, pass_cost=NO_DRAFTS, budget=CPU):
-    return Sampler(forward, Drafter(pass_cost), frozenset([STOP]), budget)
+def make(forward, **budget):
+    budget = replace(CPU, **{"draft_tokens": 0, "steps": 1} | budget)
+    return Sampler(forward, Drafter(), frozenset([STOP]), budget)
 
 
 async def play(sampler, key, temperature, turns):
@@ -51,21 +49,20 @@ def random_episode(rng):
     return [rng.randrange(6)], rng.choice([0.0, 1.0, 1.0]), turns
 
 
-def slots_in_use(sampler):
-    """Walks the trie, and checks that each slot is either one node's or free."""
-    nodes, slots = [*sampler._trie.root.children.values()], []
-    for node in nodes:
-        nodes += node.children.values()
-        slots.append(node.slot)
-    assert sorted(slots + sampler._trie._free) == list(range(1, sampler._trie.size))
-    return len(slots)
+def holds_nothing(sampler):
+    """Whether every row is free, and every slot can be freed."""
+    sequences = sampler._sequences
+    size = sequences.trie.size
+    sequences.trie.make_room(size * 7 // 8, sequences.held())
+    return sorted(sequences._free) == list(range(len(sequences.rows))) and sequences.trie.free == size - 1
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_joins_cancellations_budgets_and_drafts_change_no_sample(seed):
     rng, forward = random.Random(seed), FakeForward()
-    budget = replace(CPU, tokens=rng.choice([1, 3, 16, 128]))
-    sampler = make(forward, rng.choice([1e9, 3, NO_DRAFTS]), budget)
+    sizes = rng.choice([(1,), (3,), (2, 16), (8, 32, 128)])
+    options = {"pass_cost": rng.choice([1e9, 3]), "draft_tokens": rng.choice([0, 2, 15]), "steps": rng.choice([1, 8])}
+    sampler = make(forward, sizes=sizes, slots=rng.choice([40, 9999]), **options)
     waiting, started, cancelled = [random_episode(rng) for _ in range(24)], {}, set()
 
     def join():
@@ -89,9 +86,6 @@ def test_joins_cancellations_budgets_and_drafts_change_no_sample(seed):
                 join()
             await asyncio.wait(started)
         await sampler._worker
-        forward.during = lambda: None
-        for _ in range(KEPT):
-            await play(sampler, [0], 0.0, [([4], 1)])
 
     run(main())
     for task, episode in started.items():
@@ -100,13 +94,13 @@ def test_joins_cancellations_budgets_and_drafts_change_no_sample(seed):
             stream = task.result()
             assert stream.ids == alone(*episode)
             assert stream.log_probs == [-i for i, scored in enumerate(stream.scored) if scored]
-    assert max(len(work.tokens) for work in forward.passes) <= budget.tokens
-    assert slots_in_use(sampler) == 2
+    assert max(len(work.tokens) for work in forward.passes) <= sizes[-1]
+    assert holds_nothing(sampler)
 
 
-def test_slots_freed_and_taken_again_during_a_pass_hold_the_new_keys():
-    forward = FakeForward()
-    sampler, turns = make(forward), [([6] * 30, 5)]
+def test_slots_given_up_during_a_pass_and_taken_again_hold_the_new_keys():
+    forward = FakeForward(first_cache_size=256)
+    sampler, turns = make(forward), [([6] * 60, 5)]
 
     async def main():
         doomed = [asyncio.create_task(play(sampler, [i], 1.0, [([1, i] * 15, 5)])) for i in range(1, 9)]
@@ -124,7 +118,7 @@ def test_slots_freed_and_taken_again_during_a_pass_hold_the_new_keys():
         return await (await late)
 
     [stream] = run(main())
-    assert set(stream.slots[:30]) <= set(forward.passes[0].slots)
+    assert len(set(forward.passes[1].slots[0]) & set(forward.passes[0].slots[0])) > 30
     assert stream.ids == alone([0], 1.0, turns)
 
 
@@ -165,7 +159,7 @@ def test_a_slow_tool_is_waited_for_once(monkeypatch):
 
 
 def test_a_later_request_on_another_loop_reuses_the_cache():
-    sampler, catalogue = make(FakeForward()), [1, 2, 3] * 50
+    sampler, catalogue = make(FakeForward(first_cache_size=256)), [1, 2, 3] * 50
     run(play(sampler, [0], 0.0, [([*catalogue, 4], 1)]))
     [stream] = run(play(sampler, [0], 0.0, [([*catalogue, 5], 1)]))
     assert (stream.ids, sampler.computed_tokens) == (alone([0], 0.0, [([*catalogue, 5], 1)]), 152)
@@ -207,17 +201,54 @@ def test_a_pass_that_outlives_its_loop_ends_before_the_next_begins():
 
 def test_drafts_save_passes():
     passes = []
-    for pass_cost in (NO_DRAFTS, 1):
+    for draft_tokens in (0, 15):
         forward = FakeForward()
-        [stream] = run(play(make(forward, pass_cost), [0], 0.0, [([1, 2], 150)]))
+        [stream] = run(play(make(forward, draft_tokens=draft_tokens), [0], 0.0, [([1, 2], 150)]))
         assert stream.ids == alone([0], 0.0, [([1, 2], 150)])
         passes.append(len(forward.passes))
     assert passes[0] == 150 and passes[1] < 75
 
 
+@pytest.mark.parametrize("temperature", [0.0, 1.0])
+def test_a_pass_that_only_decodes_takes_many_steps_and_ends_with_a_turn(temperature):
+    forward = FakeForward()
+    sampler = make(forward, steps=16)
+    episodes = [([i], temperature, [([i, 1], 40 + i), ([2], 30)]) for i in range(1, 6)]
+    streams = run(*(play(sampler, *episode) for episode in episodes))
+    assert [stream.ids for stream in streams] == [alone(*episode) for episode in episodes]
+    assert sampler.computed_tokens == sum(len(stream.ids) - 1 for stream in streams)
+    assert max(len(work.slots) for work in forward.passes) == 16 and len(forward.passes) < 40
+
+
+def test_a_newcomer_does_not_wait_for_all_the_steps_of_a_pass():
+    forward = FakeForward()
+    sampler, joined = make(forward, steps=16), []
+
+    async def join():
+        if len(forward.passes[-1].slots) == 16 and not joined:
+            joined.extend([len(forward.passes), asyncio.create_task(play(sampler, [0], 0.0, [([3], 1)]))])
+            await asyncio.sleep(0)
+
+    async def main():
+        mid_pass(forward, join)
+        await play(sampler, [0], 0.0, [([1, 2], 60)])
+        await joined[1]
+
+    run(main())
+    interrupted, after = forward.passes[joined[0] - 1 :][:2]
+    assert sorted(after.positions) == [0, interrupted.positions[0] + 1]
+
+
+def test_a_late_sibling_runs_the_layers_only_where_it_leaves_the_cached_paths():
+    sampler, turns = make(FakeForward(first_cache_size=512)), [([1, 2, 3] * 10, 12), ([4, 4], 12)]
+    streams = [run(play(sampler, [sample % 3], 1.0, turns))[0] for sample in range(6)]
+    assert [stream.ids for stream in streams] == [alone([sample % 3], 1.0, turns) for sample in range(6)]
+    assert sampler.computed_tokens == len({tuple(x.ids[:end]) for x in streams for end in range(1, len(x.ids))})
+
+
 def test_a_long_prompt_and_short_requests_take_turns():
     forward = FakeForward()
-    sampler = make(forward, budget=replace(CPU, tokens=4))
+    sampler = make(forward, sizes=(4,))
 
     async def passes_until_done(prompt):
         await play(sampler, [0], 0.0, [(prompt, 3)])
@@ -228,14 +259,15 @@ def test_a_long_prompt_and_short_requests_take_turns():
 
 
 def test_a_long_lived_sampler_stays_small():
-    rng, sampler = random.Random(0), make(FakeForward(), 0.3)
+    rng, sampler = random.Random(0), make(FakeForward(), draft_tokens=15, steps=8)
 
     async def main():
         for i in range(150):
             await play(sampler, [i], 1.0, [(rng.choices(range(1, 7), k=15), 5)])
 
     run(main())
-    assert slots_in_use(sampler) <= KEPT * 20 and sampler._trie.size <= 1 + (KEPT + 1) * 20 + 5
+    trie = sampler._sequences.trie
+    assert len(trie._children) < trie.size == 64 and len(sampler._sequences.rows) == 8
 
 
 def test_a_turn_cancelled_during_a_pass_leaves_its_stream_fit_for_another():
@@ -306,18 +338,18 @@ def test_a_failed_pass_fails_its_turns_and_later_ones_start_afresh():
 
 def test_sequences_wait_for_room_and_start_in_order():
     forward = FakeForward(lambda context, temperature, uniform: 1)
-    sampler, prompts = make(forward, budget=replace(CPU, slots=100)), [[i] * 30 for i in range(2, 22)]
+    sampler, prompts = make(forward, slots=100), [[i] * 30 for i in range(2, 22)]
     streams = run(*(play(sampler, [0], 0.0, [(prompt, 10)]) for prompt in prompts))
     assert [stream.ids for stream in streams] == [prompt + [1] * 10 for prompt in prompts]
     starts = [sorted(work.tokens[work.positions == 0]) for work in forward.passes]
     assert len(starts[0]) == 3 and [token for tokens in starts for token in tokens] == list(range(2, 22))
-    assert sampler._trie.size < 100 + (KEPT + 1) * 40
+    assert sampler._sequences.trie.size <= 256
 
 
 def test_a_shared_catalogue_finished_sequences_and_a_high_limit_keep_none_waiting():
     forward = FakeForward(lambda context, temperature, uniform: STOP if len(context) % 10 == 9 else 1)
-    sampler = make(forward, budget=replace(CPU, tokens=4000, slots=1100))
+    sampler = make(forward, sizes=(4000,), slots=1100)
     for token in (7, 8):
         run(play(sampler, [0], 0.0, [([token] * 900, 1)]))
     run(*(play(sampler, [0], 0.0, [([9] * 1200 + [i], 4000)]) for i in range(2, 6)))
-    assert [len(work.sources) for work in forward.passes[2:]] == [4] * 9
+    assert [len(work.temperatures) for work in forward.passes[2:]] == [4] * 9

@@ -14,8 +14,7 @@ from jax import Array
 from toolrla_jax.model.architecture import Architecture
 from toolrla_jax.model.delta import Inputs, decay, delta_rule
 from toolrla_jax.model.ops import product
-from toolrla_jax.rollout.engine.blocks import Blocks
-from toolrla_jax.rollout.engine.tiles import Pool, Tiles, stored, sum_over_keys
+from toolrla_jax.rollout.engine.tiles import Pool, Tiles, fetch, stored, sum_over_keys
 from toolrla_jax.support.buckets import coarse_bucket, padded
 
 
@@ -58,15 +57,15 @@ def ancestry(
 
 
 def empty_pool(shape: Architecture, dtype: str) -> Pool:
-    """Inputs, keys, `u` and summed log-decays, each [head, slot, dim]. Inputs are cut up so as to be sharded."""
+    """Inputs, keys, `u` and summed log-decays, each [slot, head, dim]. Inputs are cut up so as to be sharded."""
     sizes, parts = shape.delta, math.gcd(shape.width, shape.delta.key_heads)
     shapes = (parts, shape.width // parts), (sizes.key_heads, sizes.key_dim), (sizes.value_heads, sizes.value_dim)
-    return *(stored(np.zeros((heads, 0, dim)), dtype) for heads, dim in shapes), jnp.zeros((sizes.value_heads, 0, 2))
+    return *(stored(np.zeros((0, *each)), dtype) for each in shapes), jnp.zeros((0, sizes.value_heads, 2))
 
 
 def cached_inputs(pool: Pool, slots: Array, dtype: str) -> Array:
     """The layer's inputs for the tokens in `slots`, [token, width]."""
-    return pool[0][:, slots].view(dtype).swapaxes(0, 1).reshape(len(slots), -1).astype(jnp.float32)
+    return pool[0][slots].view(dtype).reshape(len(slots), -1).astype(jnp.float32)
 
 
 def continue_from_cache(
@@ -74,31 +73,29 @@ def continue_from_cache(
     x: Array,
     inputs: Inputs,
     slots: Array,
-    seen: list[Tiles] | Blocks,
+    tiled: list[Tiles],
     trees: Trees,
     positions: Array,
     dtype: str,
 ) -> tuple[Array, Pool]:
-    """Run the delta rule on a pass, and store its tokens. `x` [token, width] is the layer's input."""
+    """Run the delta rule on a pass, and store its tokens. `x` [token, width] is its input; `positions` is by slot."""
     layer_inputs, keys, updates, sums = pool
-    group = len(updates) // len(keys)
-    layer_inputs = layer_inputs.at[:, slots].set(stored(x.reshape(len(x), len(layer_inputs), -1).swapaxes(0, 1), dtype))
-    keys = keys.at[:, slots].set(stored(inputs.qk[::group, :, 1], dtype))
-    start = jnp.where(trees.root_position[:, None] > 0, sums[:, trees.root_parent], 0)
+    group = updates.shape[1] // keys.shape[1]
+    layer_inputs = layer_inputs.at[slots].set(stored(x.reshape(len(x), *layer_inputs.shape[1:]), dtype))
+    keys = keys.at[slots].set(stored(inputs.qk[::group, :, 1].swapaxes(0, 1), dtype))
+    start = jnp.where(trees.root_position[:, None, None] > 0, sums[trees.root_parent], 0)
 
     def recall(own: tuple[Array, Array, Array], held: Array, mask: Array) -> Array:
         qk, start, root_position = own
-        weights = decay(start.swapaxes(0, 1), sums[:, held], mask & (positions[held] < root_position[:, None]))
-        k, u = (array[jnp.arange(len(array))[:, None], held].view(dtype) for array in (keys, updates))
+        before_root = mask & (positions[held] < root_position[:, None])
+        weights = decay(start.swapaxes(0, 1), sums[held].swapaxes(0, 1), before_root)
+        k, u = (fetch(array, held, dtype) for array in (keys, updates))
         scores = product("thid,hjd->htij", qk, k.repeat(group, 0), dtype) * weights[:, :, None]
         return product("htij,hjd->htid", scores, u, dtype).swapaxes(0, 1)
 
-    by_token = inputs.qk.swapaxes(0, 1), start.swapaxes(0, 1), trees.root_position
-    recalled = (
-        seen.sum_over_keys(recall, by_token) if isinstance(seen, Blocks) else sum_over_keys(seen, recall, by_token)
-    )
+    recalled = sum_over_keys(tiled, positions[slots], recall, (inputs.qk.swapaxes(0, 1), start, trees.root_position))
     t, j = jnp.arange(len(x))[:, None], jnp.arange(len(x))
     mask = (j <= t) & (t < trees.end) & (trees.root[:, None] == trees.root)
-    o, u, added = delta_rule(inputs, mask, recalled.swapaxes(0, 1), dtype)
-    pool = layer_inputs, keys, updates.at[:, slots].set(stored(u, dtype)), sums.at[:, slots].set(start + added)
-    return o.swapaxes(0, 1).reshape(len(x), -1), pool
+    o, u, added = (y.swapaxes(0, 1) for y in delta_rule(inputs, mask, recalled.swapaxes(0, 1), dtype))
+    pool = layer_inputs, keys, updates.at[slots].set(stored(u, dtype)), sums.at[slots].set(start + added)
+    return o.reshape(len(x), -1), pool

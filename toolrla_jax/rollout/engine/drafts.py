@@ -4,87 +4,85 @@ Agents repeat themselves: the syntax of a call is in earlier episodes, and its a
 token is accepted only if it equals the token that the model samples, so drafts change the speed but not the sample.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+import numpy as np
 
-Gram = tuple[int, ...]
-# A kind of match: whether it is in the sequence's own table, the n-gram's length, and its streak.
-Kind = tuple[bool, int, int]
-# For each n-gram, the token that last followed it and its streak: how many times in a row it had followed before.
-Table = dict[Gram, tuple[int, int]]
-
-_SHARED_LENGTHS, _OWN_LENGTHS = (12, 5, 2), (12, 4, 2, 1)
-_LONGEST_GRAM = max(*_SHARED_LENGTHS, *_OWN_LENGTHS)
+CONTEXT = 12  # The longest n-gram.
+# The lengths of the n-grams: first those that are private to one prompt, then those that all sequences share.
+_LENGTHS, _PRIVATE = np.array([CONTEXT, 4, 2, 1, CONTEXT, 5, 2]), 4
+_IS_PRIVATE = np.arange(len(_LENGTHS)) < _PRIVATE
 _LONGEST_STREAK = 4
-_MAX_DRAFT_TOKENS = 15
-_MAX_SHARED_GRAMS = 300_000
+_TABLE_BITS = 18
+_TOKEN_BITS, _STREAK_BITS = 24, 3
+_CHECK_SHIFT = _TOKEN_BITS + _STREAK_BITS
+_RANDOM = np.random.default_rng(0).integers(2**64, size=(CONTEXT + 1, len(_LENGTHS)), dtype=np.uint64)
+_MULTIPLIERS = _RANDOM[1:] * (np.arange(CONTEXT, 0, -1)[:, None] <= _LENGTHS)  # [token of the context, n-gram]
+_OFFSETS = np.arange(len(_LENGTHS)) << _TABLE_BITS
 
 
 class Drafter:
-    """Looks up a sequence's last tokens in its own n-gram table and a shared one, and tracks each match's hit rate."""
+    """A hash table for each length of n-gram, in which a new entry replaces an old one, and each match's hit rate.
 
-    def __init__(self, pass_cost: float) -> None:
-        """`pass_cost` is the fixed cost of a forward pass, as an equivalent number of tokens. 0 turns drafting off."""
-        self._pass_cost = pass_cost
-        self._shared: Table = {}
-        self._hit_rates: dict[Kind, list[int]] = defaultdict(lambda: [0, 2])  # Hits and tries.
-        self._last_prompt: tuple[Gram, Table] = (), {}
+    An entry has part of the n-gram's hash, the token that last followed it, and its streak: how many times in a row
+    that token had followed before. All methods take a batch: `prompts` [n] has the hash of each sequence's first
+    prompt, and `contexts` [n, CONTEXT] has its last tokens.
+    """
 
-    def read(self, own: Table, ids: Sequence[int], start: int) -> None:
-        """Add the n-grams of the prompt tokens `ids[start:]` to a sequence's own table."""
-        if not start and tuple(ids) == self._last_prompt[0]:  # A group's rollouts arrive together, with one prompt.
-            own.update(self._last_prompt[1])
-            return
-        for end in range(start, len(ids)):
-            _record_gram(own, _OWN_LENGTHS, _before(ids, end), ids[end])
-        if not start:
-            self._last_prompt = tuple(ids), own.copy()
+    def __init__(self) -> None:
+        self._entries = np.zeros(len(_LENGTHS) << _TABLE_BITS, np.int64)
+        # By kind of match: its table, its streak, and whether the private and the shared match agree.
+        self._hits = np.zeros(len(_LENGTHS) * (_LONGEST_STREAK + 1) * 2 + 1)
+        self._tries = self._hits + 2
 
-    def learn(self, own: Table, ids: Sequence[int]) -> None:
-        """Add the newly sampled `ids[-1]` to the tables, and update the hit rate of each match that had a guess."""
-        tail = _before(ids, len(ids) - 1)
-        for kind, token in self._guesses(own, tail):
-            self._hit_rates[kind][0] += token == ids[-1]
-            self._hit_rates[kind][1] += 1
-        if len(self._shared) > _MAX_SHARED_GRAMS:
-            self._shared.clear()
-        _record_gram(self._shared, _SHARED_LENGTHS, tail, ids[-1])
-        _record_gram(own, _OWN_LENGTHS, tail, ids[-1])
+    def read(self, prompts: np.ndarray, contexts: np.ndarray, tokens: np.ndarray) -> None:
+        """Record that these prompt tokens followed their contexts."""
+        places, checks = (x[:, :_PRIVATE] for x in _hashed(prompts, contexts))
+        self._entries[places] = checks << _CHECK_SHIFT | tokens[:, None]
 
-    def draft(self, own: Table, ids: Sequence[int], most: int, stop_ids: frozenset[int], sharing: int = 1) -> list[int]:
-        """Draft up to `most` tokens, stopping once the chance that all are accepted is too low to pay for them.
+    def learn(self, prompts: np.ndarray, contexts: np.ndarray, tokens: np.ndarray) -> None:
+        """Record that these tokens were sampled, and update the hit rate of each match that had a guess."""
+        places, checks = _hashed(prompts, contexts)
+        followers, streaks = self._look_up(places, checks)
+        guesses, kinds = _longest_matches(followers, streaks)
+        self._hits += np.bincount(kinds[guesses == tokens[:, None]], minlength=len(self._hits))
+        self._tries += np.bincount(kinds.ravel(), minlength=len(self._hits))
+        streaks = np.minimum(streaks + 1, _LONGEST_STREAK) * (followers == tokens[:, None])
+        self._entries[places] = checks << _CHECK_SHIFT | streaks << _TOKEN_BITS | tokens[:, None]
 
-        Verifying a draft token costs one token of compute. If accepted, it saves that token and this sequence's share
-        of the fixed cost of a pass, which is split among `sharing` sequences.
-        """
-        min_chance = 1 / (1 + self._pass_cost / sharing)
-        tail = _before(ids, len(ids))
-        known, chance = len(tail), 1.0
-        while len(tail) - known < min(most, _MAX_DRAFT_TOKENS):
-            guesses = ((self._hit_rates[kind][0] / self._hit_rates[kind][1], t) for kind, t in self._guesses(own, tail))
-            rate, token = max(guesses, default=(0.0, -1))
-            if not rate or (chance := chance * rate) < min_chance or token in stop_ids:
-                break
-            tail += (token,)
-        return list(tail[known:])
+    def draft(
+        self, prompts: np.ndarray, contexts: np.ndarray, most: int, least_chance: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `most` tokens [n, draft], and the chance that each is reached and accepted, or 0 once that is low."""
+        rates = self._hits / self._tries
+        ids, chances = np.pad(contexts, ((0, 0), (0, most))), np.zeros((len(contexts), most))
+        going, chance = np.arange(len(contexts)), np.ones(len(contexts))
+        for i in range(most):
+            guesses, kinds = _longest_matches(*self._look_up(*_hashed(prompts[going], ids[going, i : i + CONTEXT])))
+            private, shared = rates[kinds].T
+            chance *= np.maximum(private, shared)
+            ids[going, CONTEXT + i] = np.where(private > shared, *guesses.T)
+            going, chance = going[chance >= least_chance], chance[chance >= least_chance]
+            if not len(going):
+                return ids[:, CONTEXT : CONTEXT + i], chances[:, :i]
+            chances[going, i] = chance
+        return ids[:, CONTEXT:], chances
 
-    def _guesses(self, own: Table, tail: Gram) -> list[tuple[Kind, int]]:
-        guesses = []
-        for table, lengths in ((own, _OWN_LENGTHS), (self._shared, _SHARED_LENGTHS)):
-            for length in lengths:
-                if found := table.get(tail[-length:]):
-                    guesses.append(((table is own, length, found[1]), found[0]))
-                    break
-        return guesses
+    def _look_up(self, places: np.ndarray, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each n-gram's follower, or -1 if it has none, and its streak."""
+        entries = self._entries[places]
+        followers = np.where(entries >> _CHECK_SHIFT == checks, entries & (1 << _TOKEN_BITS) - 1, -1)
+        return followers, entries >> _TOKEN_BITS & (1 << _STREAK_BITS) - 1
 
 
-def _before(ids: Sequence[int], end: int) -> Gram:
-    return tuple(ids[max(0, end - _LONGEST_GRAM) : end])
+def _hashed(prompts: np.ndarray, contexts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each n-gram's place in the tables, and the part of its hash that its entry holds. Both are [n, n-gram]."""
+    hashes = contexts.astype(np.uint64) @ _MULTIPLIERS + (prompts[:, None] * _IS_PRIVATE + 1) * _RANDOM[0]
+    return (hashes >> 64 - _TABLE_BITS).view(np.int64) + _OFFSETS, hashes.view(np.int64) >> 8 & 2**32 - 1
 
 
-def _record_gram(table: Table, lengths: Sequence[int], tail: Gram, token: int) -> None:
-    fresh = token, 0
-    for length in lengths:
-        gram = tail[-length:]
-        last = table.get(gram)
-        table[gram] = (token, min(last[1] + 1, _LONGEST_STREAK)) if last and last[0] == token else fresh
+def _longest_matches(followers: np.ndarray, streaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The guesses of the longest private and shared matches, and their kinds. Both are [n, 2]. Kind 0 is no match."""
+    found, n = followers >= 0, np.arange(len(followers))[:, None]
+    tables = np.stack([found[:, :_PRIVATE].argmax(1), _PRIVATE + found[:, _PRIVATE:].argmax(1)], 1)
+    guesses = followers[n, tables]
+    kinds = (tables * (_LONGEST_STREAK + 1) + streaks[n, tables]) * 2 + (guesses == guesses[:, ::-1])
+    return guesses, (kinds + 1) * (guesses >= 0)

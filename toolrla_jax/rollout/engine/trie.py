@@ -1,66 +1,81 @@
-"""The index of the KV cache: a trie with one node and one slot per token, so a shared prefix is stored once."""
+"""The index of the KV cache: a trie with one slot per token, so a shared prefix is stored once.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+A node is just its slot's number. Nothing is freed until slots run short, and then the least recently used go first.
+"""
 
-from toolrla_jax.rollout.engine.forward import SPARE_SLOT
+from collections.abc import Sequence
 
+import numpy as np
 
-@dataclass(slots=True, eq=False, repr=False)  # A repr would walk the whole trie.
-class Node:
-    token: int
-    slot: int
-    parent: "Node | None"
-    children: dict[int, "Node"] = field(default_factory=dict)
-    holders: int = 0  # Reference count: the sequences that end at this node.
-    computed: bool = False  # Whether its slot holds its keys and values yet.
+ROOT = 0  # The trie's root. Padding tokens write to its slot, and no token attends to it.
+_TOKEN_BITS = 32
 
 
 class Trie:
-    """A node is kept as long as some sequence ends at it or at one of its descendants."""
+    def __init__(self, size: int) -> None:
+        self.size = size  # The slots that the KV cache must have.
+        self.computed = np.zeros(size, bool)  # Whether a slot holds its token's keys and values yet.
+        self._edges = np.zeros(size, np.int64)  # Each node's parent and token, as one number.
+        self._last_used = np.zeros(size, np.int64)  # Never later than that of its parent. 0 is never.
+        self._clock = 0
+        self._children: dict[int, int] = {}  # From an edge to its node.
+        self._free = np.arange(ROOT + 1, size, dtype=np.int32)
 
-    def __init__(self) -> None:
-        self.root = Node(-1, SPARE_SLOT, None)
-        self.size = SPARE_SLOT + 1  # The peak number of slots in use, which the KV cache must hold.
-        self._free: list[int] = []
+    @property
+    def free(self) -> int:
+        return len(self._free)
 
-    def __len__(self) -> int:
-        return self.size - len(self._free)
-
-    def prefix_length(self, tokens: Sequence[int]) -> int:
-        """The length of the longest prefix of `tokens` that is in the trie."""
-        node = self.root
-        for count, token in enumerate(tokens):
-            if token not in node.children:
-                return count
-            node = node.children[token]
-        return len(tokens)
-
-    def extend(self, node: Node, tokens: Iterable[int]) -> list[Node]:
-        """Return the nodes for `tokens` below `node`, creating those that are missing."""
-        nodes = []
+    def find(self, node: int, tokens: Sequence[int]) -> list[int]:
+        """The nodes below `node` for the longest prefix of `tokens` that is in the trie."""
+        nodes, children = [], self._children
         for token in tokens:
-            if token not in node.children:
-                if not self._free:
-                    self._free.append(self.size)
-                    self.size += 1
-                node.children[token] = Node(token, self._free.pop(), node)
-            nodes.append(node := node.children[token])
+            if not (node := children.get(node << _TOKEN_BITS | token, ROOT)):
+                break
+            nodes.append(node)
         return nodes
 
-    def move(self, old: Node, new: Node) -> None:
-        """Move a sequence's last node from `old` to `new`, and free the nodes that are no longer referenced."""
-        new.holders += 1
-        old.holders -= 1
-        while old.parent and not old.holders and not old.children:
-            del old.parent.children[old.token]
-            self._free.append(old.slot)
-            old = old.parent
+    def allocate(self, count: int) -> np.ndarray:
+        """Slots that are not yet in the trie. See `link`."""
+        assert count <= self.free
+        slots, self._free = self._free[:count], self._free[count:]
+        return slots
 
-    def invalidate(self) -> None:
-        """Mark every node as not computed, after the KV cache has been lost."""
-        nodes = [self.root]
-        while nodes:
-            node = nodes.pop()
-            node.computed = False
-            nodes += node.children.values()
+    def link(self, parents: np.ndarray, tokens: np.ndarray, slots: np.ndarray) -> None:
+        self._edges[slots] = edges = _edges(parents, tokens)
+        self._children.update(zip(edges.tolist(), slots.tolist(), strict=True))
+
+    def children(self, parents: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """The child of each parent for its token. Those that are missing are created."""
+        edges, children = _edges(parents, tokens).tolist(), self._children
+        missing = list(dict.fromkeys(edge for edge in edges if edge not in children))
+        slots = self.allocate(len(missing))
+        self._edges[slots] = missing
+        children.update(zip(missing, slots.tolist(), strict=True))
+        return np.array([children[edge] for edge in edges], np.int32)
+
+    def touch(self, paths: np.ndarray) -> None:
+        """Mark whole paths from the root as the most recently used."""
+        self._clock += 1
+        self._last_used[paths] = self._clock
+
+    def make_room(self, count: int, held: np.ndarray) -> None:
+        """Free at least `count` slots, but none of the paths `held`. The trie grows if those nearly fill it."""
+        self.touch(held)
+        self._last_used[ROOT] = self._clock
+        needed = np.count_nonzero(self._last_used == self._clock) + count
+        while needed > self.size - self.size // 16:
+            self.computed, self._edges, self._last_used = (
+                np.pad(x, (0, self.size)) for x in (self.computed, self._edges, self._last_used)
+            )
+            self.size *= 2
+        # Free a further quarter of the slots if possible, so that this is rarely needed.
+        oldest = np.sort(self._last_used)[min(count + self.size // 4, self.size - 1)]
+        kept = self._last_used > min(oldest, self._clock - 1)
+        self.computed &= kept
+        self._last_used *= kept
+        self._free, nodes = np.flatnonzero(~kept).astype(np.int32), np.flatnonzero(kept)[ROOT + 1 :]
+        self._children = dict(zip(self._edges[nodes].tolist(), nodes.tolist(), strict=True))
+
+
+def _edges(parents: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    return parents.astype(np.int64) << _TOKEN_BITS | tokens

@@ -65,7 +65,7 @@ def test_trunks_and_rows_give_the_gradient_of_a_naive_batch(family, rank):
     ("family", "budget"), [("qwen3.5", SMALL), ("qwen3.5-moe", IN_BLOCKS), ("gemma3", SMALL), ("gemma3", IN_BLOCKS)]
 )
 def test_the_exported_model_gives_the_log_probs_that_were_sampled(tmp_path, family, budget):
-    """With drafts, passes of several steps, later turns, and prompts that end, branch or start again inside what is already cached."""
+    """With drafts, several steps, later turns, and prompts that end, branch or start again inside what is cached."""
     model, weights = saved(tmp_path, family, rank=2)
     passes = forward.Forward(model, jax.device_put(weights), budget)
     drafter, ids = Recalling(), IDS.tolist()

@@ -10,7 +10,7 @@ def write(drafter, prompt, written):
     """Returns the arguments for drafting what follows."""
     ids, name = np.array([*prompt, *written]), np.uint64([abs(hash(tuple(prompt)))])
     contexts = sliding_window_view(np.pad(ids, (CONTEXT, 0)), CONTEXT)
-    drafter.read(name.repeat(len(prompt)), contexts[: len(prompt)], ids[: len(prompt)])
+    drafter.read(name[0], np.pad(ids[: len(prompt)], (CONTEXT, 0)))
     for i in range(len(prompt), len(ids)):
         drafter.learn(name, contexts[i : i + 1], ids[i : i + 1])
     return name, contexts[-1:]

@@ -42,7 +42,7 @@ CPU = Budget(
     slots=14_000,
     delta_slots=7_000,
     cache_bytes=600 * 2**20,
-    tiling=(TileShape(64, 256), TileShape(8, 128)),
+    tiling=(TileShape(128, 256), TileShape(16, 128)),
     layers_per_call=1,
     asynchronous=False,
 )

@@ -5,6 +5,7 @@ token is accepted only if it equals the token that the model samples, so drafts 
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 CONTEXT = 12  # The longest n-gram.
 # The lengths of the n-grams: first those that are private to one prompt, then those that all sequences share.
@@ -14,8 +15,10 @@ _LONGEST_STREAK = 4
 _TABLE_BITS = 18
 _TOKEN_BITS, _STREAK_BITS = 24, 3
 _CHECK_SHIFT = _TOKEN_BITS + _STREAK_BITS
-_RANDOM = np.random.default_rng(0).integers(2**64, size=(CONTEXT + 1, len(_LENGTHS)), dtype=np.uint64)
-_MULTIPLIERS = _RANDOM[1:] * (np.arange(CONTEXT, 0, -1)[:, None] <= _LENGTHS)  # [token of the context, n-gram]
+# [token of the context, table]. They are floats for a fast matrix product, and small enough for it to be exact.
+_MULTIPLIERS = np.random.default_rng(0).integers(2**30, size=(CONTEXT, len(_LENGTHS))).astype(float)
+_MULTIPLIERS *= np.arange(CONTEXT, 0, -1)[:, None] <= _LENGTHS
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _OFFSETS = np.arange(len(_LENGTHS)) << _TABLE_BITS
 
 
@@ -23,7 +26,7 @@ class Drafter:
     """A hash table for each length of n-gram, in which a new entry replaces an old one, and each match's hit rate.
 
     An entry has part of the n-gram's hash, the token that last followed it, and its streak: how many times in a row
-    that token had followed before. All methods take a batch: `prompts` [n] has the hash of each sequence's first
+    that token had followed before. `learn` and `draft` take a batch: `prompts` [n] has the hash of each sequence's first
     prompt, and `contexts` [n, CONTEXT] has its last tokens.
     """
 
@@ -33,10 +36,10 @@ class Drafter:
         self._hits = np.zeros(len(_LENGTHS) * (_LONGEST_STREAK + 1) * 2 + 1)
         self._tries = self._hits + 2
 
-    def read(self, prompts: np.ndarray, contexts: np.ndarray, tokens: np.ndarray) -> None:
-        """Record that these prompt tokens followed their contexts."""
-        places, checks = (x[:, :_PRIVATE] for x in _hashed(prompts, contexts))
-        self._entries[places] = checks << _CHECK_SHIFT | tokens[:, None]
+    def read(self, prompt: np.uint64, ids: np.ndarray) -> None:
+        """Record the n-grams of one sequence's prompt tokens, which follow the first `CONTEXT` of `ids`."""
+        places, checks = _hashed(prompt[None], sliding_window_view(ids[:-1], CONTEXT), _PRIVATE)
+        self._entries[places] = checks << _CHECK_SHIFT | ids[CONTEXT:, None]
 
     def learn(self, prompts: np.ndarray, contexts: np.ndarray, tokens: np.ndarray) -> None:
         """Record that these tokens were sampled, and update the hit rate of each match that had a guess."""
@@ -73,10 +76,11 @@ class Drafter:
         return followers, entries >> _TOKEN_BITS & (1 << _STREAK_BITS) - 1
 
 
-def _hashed(prompts: np.ndarray, contexts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each n-gram's place in the tables, and the part of its hash that its entry holds. Both are [n, n-gram]."""
-    hashes = contexts.astype(np.uint64) @ _MULTIPLIERS + (prompts[:, None] * _IS_PRIVATE + 1) * _RANDOM[0]
-    return (hashes >> 64 - _TABLE_BITS).view(np.int64) + _OFFSETS, hashes.view(np.int64) >> 8 & 2**32 - 1
+def _hashed(prompts: np.ndarray, contexts: np.ndarray, tables: int = len(_LENGTHS)) -> tuple[np.ndarray, np.ndarray]:
+    """Each n-gram's place in the tables, and the part of its hash that its entry holds. Both are [n, table]."""
+    sums = (contexts.astype(float) @ _MULTIPLIERS[:, :tables]).astype(np.uint64)
+    hashes = (sums + (prompts[:, None] << 20) * _IS_PRIVATE[:tables] + 1) * _MIXER
+    return (hashes >> 64 - _TABLE_BITS).view(np.int64) + _OFFSETS[:tables], hashes.view(np.int64) >> 14 & 2**32 - 1
 
 
 def _longest_matches(followers: np.ndarray, streaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,12 +17,14 @@ from threading import Lock
 
 import numpy as np
 
+from toolrla_jax.packing import shared_length
 from toolrla_jax.rollout.engine.budget import Budget
 from toolrla_jax.rollout.engine.drafts import Drafter
 from toolrla_jax.rollout.engine.forward import Forward
 from toolrla_jax.rollout.engine.schedule import Scheduler
 from toolrla_jax.rollout.engine.sequences import Sequences
 from toolrla_jax.rollout.engine.trie import ROOT
+from toolrla_jax.support.buckets import padded
 
 _RESERVED_TOKENS = 256  # The maximum KV cache slots reserved for the rest of a turn, even if its limit is higher.
 _SECONDS_FOR_TOOLS = 0.02  # Wait this long for fast tools, so that a group's rollouts stay in the same passes.
@@ -136,40 +138,42 @@ class Sampler:
         """Start every later turn. Then admit new sequences, in order, while the KV cache is below its budget."""
         sequences, self._may_start = self._sequences, False
         for stream in [stream for stream in self._queued if stream.row >= 0]:
-            self._start(stream)
+            self._start(stream, unread=stream.written)
         if not self._queued:
             return
         held = np.zeros(sequences.trie.size, bool)
         held[sequences.held()] = True
         reserved, previous = sum(map(self._reservation, self._running)), None
         for stream in list(self._queued):
-            twin = previous if previous and previous.ids == stream.ids else None  # A group arrives together.
-            path = sequences.slots[twin.row, : twin.written] if twin else sequences.trie.find(ROOT, stream.ids)
-            others = np.count_nonzero(held) - np.count_nonzero(held[path])
-            if others + reserved >= self._slots and sequences.rows["length"].any():
-                return
-            self._admit(stream, twin)
+            if (used := np.count_nonzero(held) + reserved) >= self._slots and sequences.rows["length"].any():
+                shared = np.count_nonzero(held[sequences.trie.find(ROOT, stream.ids)])
+                if used - shared >= self._slots:
+                    return
+            self._admit(stream, previous)
             reserved, previous = reserved + self._reservation(stream), stream
-            if not twin:
-                held = np.pad(held, (0, sequences.trie.size - len(held)))
-                held[sequences.slots[stream.row, : stream.written]] = True
+            if len(held) < sequences.trie.size:
+                held = padded(held, sequences.trie.size)
+            held[sequences.slots[stream.row, : stream.written]] = True
 
     def _reservation(self, stream: Stream) -> int:
         return min(stream.limit - int(self._sequences.rows["length"][stream.row]), _RESERVED_TOKENS)
 
-    def _admit(self, stream: Stream, twin: Stream | None) -> None:
+    def _admit(self, stream: Stream, previous: Stream | None) -> None:
+        """Sequences that arrive together share a prompt or a catalogue, which is quicker to copy than to look up."""
         sequences = self._sequences
-        prompt_hash = sequences.rows["prompt_hash"][twin.row] if twin else zlib.crc32(np.array(stream.ids).data)
-        stream.row = sequences.open(stream.key, stream.temperature, prompt_hash)
-        if twin:
-            sequences.copy(stream.row, twin.row)
-            stream.written = twin.written
-        self._start(stream)
+        twin = previous is not None and previous.ids == stream.ids
+        ids = sequences.ids[previous.row, : previous.written] if previous and twin else np.array(stream.ids, np.int32)
+        stream.row = sequences.open(stream.key, stream.temperature, zlib.crc32(ids.data))
+        if previous:
+            stream.written = shared_length(ids, sequences.ids[previous.row, : previous.written])
+            sequences.copy(stream.row, previous.row, stream.written)
+        self._start(stream, unread=len(ids) if twin else 0)
 
-    def _start(self, stream: Stream) -> None:
+    def _start(self, stream: Stream, unread: int) -> None:
+        """`unread` is the first position that the drafter has not seen."""
         self._sequences.write(stream.row, stream.written, stream.ids[stream.written :])
-        if stream.written < len(stream.ids):
-            self._scheduler.read_prompt(stream.row, stream.written)
+        if unread < len(stream.ids):
+            self._scheduler.read_prompt(stream.row, unread)
         self._sequences.rows["limit"][stream.row], stream.written = stream.limit, len(stream.ids)
         self._running[stream] = self._queued.pop(stream)
 

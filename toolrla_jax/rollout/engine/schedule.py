@@ -59,10 +59,9 @@ class Scheduler:
 
     def read_prompt(self, row: int, start: int) -> None:
         """Show the drafter the row's tokens from `start` on."""
-        sequences, ends = self._sequences, np.arange(start, self._sequences.rows["length"][row])
-        rows = np.full(len(ends), row)
-        contexts = sequences.before(rows, ends, CONTEXT)
-        self._drafter.read(sequences.rows["prompt_hash"][rows], contexts, sequences.ids[row, ends])
+        own = self._sequences.rows[row]
+        ids = self._sequences.before(np.array([row]), own["length"][None], CONTEXT + own["length"] - start)[0]
+        self._drafter.read(own["prompt_hash"], ids)
 
     def plan(self, rows: np.ndarray) -> Plan:
         """The next pass for the rows that are waiting. Those that have waited longest go first."""

@@ -64,9 +64,9 @@ class Sequences:
             self.trie.link(parents, self.ids[row, known:end], slots)
             self.rows["length"][row] = end
 
-    def copy(self, row: int, source: int) -> None:
-        """Give an empty row the tokens of another."""
-        length = self.rows["length"][row] = self.rows["length"][source]
+    def copy(self, row: int, source: int, length: int) -> None:
+        """Give an empty row the first tokens of another."""
+        self.rows["length"][row] = length
         self.ids[row, :length], self.slots[row, :length] = self.ids[source, :length], self.slots[source, :length]
 
     def paths(self, rows: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class FakeForward:
         tokens, drawn, log_probs = work.tokens, [], []
         for step, (sources, uniforms) in enumerate(zip(work.sources, work.uniforms, strict=True)):
             self._run(work, step, tokens)
-            contexts = [self.pool[slot] for slot in sources]
+            contexts = [tuple(np.frombuffer(self.pool[slot], np.uint16).tolist()) for slot in sources]
             self.contexts.update(contexts)
             draws = zip(work.distributions, uniforms, strict=True)
             drawn.append(tokens := np.int32([self.policy(contexts[i], work.temperatures[i], x) for i, x in draws]))
@@ -53,13 +53,11 @@ class FakeForward:
         return np.array(drawn), np.float32(log_probs)
 
     def _run(self, work, step, tokens):
-        slots, first, end, positions = work.keys
-        parents = dict(zip(slots.tolist(), work.parents.tolist(), strict=True))
         for i, (token, position, slot) in enumerate(zip(tokens, work.positions + step, work.slots[step], strict=True)):
-            visible = (first <= i) & (i < end) & (positions <= position)
-            *seen, own = slots[visible].tolist()
-            assert own == slot and positions[visible].tolist() == list(range(position + 1))
-            assert [parents[other] for other in (*seen, own)] == [0, *seen]
-            prefix = self.pool[seen[-1]] if seen else ()
-            assert [self.pool[other] for other in seen] == [prefix[: length + 1] for length in range(position)]
-            self.pool[slot] = (*prefix, int(token))
+            visible = (work.keys[1] <= i) & (i < work.keys[2]) & (work.keys[3] <= position)
+            *seen, own = work.keys[0, visible].tolist()
+            assert own == slot and np.array_equal(work.keys[3, visible], np.arange(position + 1))
+            assert work.parents[visible].tolist() == [0, *seen]
+            prefix = self.pool[seen[-1]] if seen else b""
+            assert [self.pool[other] for other in seen] == [prefix[: 2 * (length + 1)] for length in range(position)]
+            self.pool[slot] = prefix + np.uint16(token).tobytes()

@@ -129,6 +129,13 @@ def test_a_call_in_a_thought_is_not_run(puppet, musing):
     assert (episode.stop, puppet.ran) == (Stop.ANSWER, [])
 
 
+def test_a_turn_that_only_repeats_itself_is_cut_off_early(puppet):
+    for stop_repeats in (True, False):
+        limits = Limits(turn_tokens=320, stop_repeats=stop_repeats)
+        rollout = puppet.rollout(puppet.ids("Answer: ") + puppet.ids("ab") * 400, limits=limits)
+        assert (rollout.episode.stop, len(rollout.log_probs)) == (Stop.TURN_TOKENS, 192 if stop_repeats else 320)
+
+
 @pytest.mark.parametrize("limit", ["turn_tokens", "context_tokens", "positions"])
 def test_a_call_that_is_cut_before_its_stop_token_is_not_run_and_gets_none(puppet, limit):
     call = puppet.ids(CALL)

@@ -187,11 +187,11 @@ def test_the_pool_keeps_its_keys_as_it_grows(base, weights):
     expected = generate(sampler_of(base, weights), [prompt * 2], 6, 1.0)
     generate(sampler, [prompt], 1)
     trie = sampler._sequences.trie
-    trie.make_room(1500, np.array(trie.find(0, prompt)))
+    trie.make_room(9000, np.array(trie.find(0, prompt)))
     trie._free = trie._free[::-1]
     assert generate(sampler, [prompt * 2], 6, 1.0) == expected
     assert sampler.computed_tokens == 16 + 5
-    assert sampler._forward._pools[0][0].shape[0] == 2048
+    assert sampler._forward._pools[0][0].shape[0] == 16384
 
 
 def test_sampling_goes_on_after_a_pass_that_fails_with_its_pool_donated(base, weights, monkeypatch):

@@ -220,6 +220,13 @@ def test_a_pass_that_only_decodes_takes_many_steps_and_ends_with_a_turn(temperat
     assert max(len(work.slots) for work in forward.passes) == 16 and len(forward.passes) < 40
 
 
+def test_a_token_whose_parent_is_in_the_same_pass_is_not_decoded_for_many_steps():
+    sampler = make(FakeForward(), steps=8)
+    run(play(sampler, [0], 0.0, [([1, 2], 20)]))  # Passes now take 8 steps.
+    episodes = [([0], 0.0, [(prompt, 9)]) for prompt in ([1, 5], [1, 5, 5])]
+    assert [stream.ids for stream in run(*(play(sampler, *x) for x in episodes))] == [alone(*x) for x in episodes]
+
+
 def test_a_newcomer_does_not_wait_for_all_the_steps_of_a_pass():
     forward = FakeForward()
     sampler, joined = make(forward, steps=16), []

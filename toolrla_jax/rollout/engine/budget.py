@@ -21,7 +21,7 @@ class Budget:
     groups: int  # The maximum tasks in progress.
     slots: int  # A new sequence waits while the running ones hold or have reserved this many KV cache slots.
     delta_slots: int  # The same for a model with gated delta layers, whose slots are several times larger.
-    cache_bytes: int  # The most that the KV cache takes at first. Each time that it grows, the layers recompile.
+    cache_bytes: int  # The KV cache starts larger if it fits in this, since the layers recompile whenever it grows.
     tiling: tuple[TileShape, ...]  # From the widest to the narrowest.
     layers_per_call: int  # More would take longer to compile.
     # Whether the device runs behind the host. If so, it is given no branch and no loop of dynamic length, either of
@@ -31,6 +31,12 @@ class Budget:
     def size(self, tokens: int) -> int:
         """The smallest size that holds `tokens`, or else the largest."""
         return next((size for size in self.sizes if size >= tokens), self.sizes[-1])
+
+    def next_batch(self, tokens: int) -> int:
+        """The size in which to start on `tokens`: the one that holds them all, unless two smaller ones cost less."""
+        size = self.size(tokens)
+        smaller = max((other for other in self.sizes if other < tokens), default=size)
+        return smaller if smaller + self.pass_cost + self.size(tokens - smaller) < size else size
 
 
 CPU = Budget(

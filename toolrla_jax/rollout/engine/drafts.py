@@ -7,16 +7,16 @@ token is accepted only if it equals the token that the model samples, so drafts 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-CONTEXT = 12  # The longest n-gram.
+CONTEXT = 24  # The longest n-gram.
 # The lengths of the n-grams: first those that are private to one prompt, then those that all sequences share.
-_LENGTHS, _PRIVATE = np.array([CONTEXT, 4, 2, 1, CONTEXT, 5, 2]), 4
+_LENGTHS, _PRIVATE = np.array([CONTEXT, 4, 2, 1, CONTEXT, 6, 3, 2, 1]), 4
 _IS_PRIVATE = np.arange(len(_LENGTHS)) < _PRIVATE
 _LONGEST_STREAK = 4
 _TABLE_BITS = 18
 _TOKEN_BITS, _STREAK_BITS = 24, 3
 _CHECK_SHIFT = _TOKEN_BITS + _STREAK_BITS
 # [token of the context, table]. They are floats for a fast matrix product, and small enough for it to be exact.
-_MULTIPLIERS = np.random.default_rng(0).integers(2**30, size=(CONTEXT, len(_LENGTHS))).astype(float)
+_MULTIPLIERS = np.random.default_rng(0).integers(2**28, size=(CONTEXT, len(_LENGTHS))).astype(float)
 _MULTIPLIERS *= np.arange(CONTEXT, 0, -1)[:, None] <= _LENGTHS
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _OFFSETS = np.arange(len(_LENGTHS)) << _TABLE_BITS
@@ -33,8 +33,9 @@ class Drafter:
     def __init__(self) -> None:
         self._entries = np.zeros(len(_LENGTHS) << _TABLE_BITS, np.int64)
         # By kind of match: its table, its streak, and whether the private and the shared match agree.
-        self._hits = np.zeros(len(_LENGTHS) * (_LONGEST_STREAK + 1) * 2 + 1)
-        self._tries = self._hits + 2
+        # Each starts at one hit in two tries, apart from kind 0, which is no match.
+        self._hits = np.append(0.0, np.ones(len(_LENGTHS) * (_LONGEST_STREAK + 1) * 2))
+        self._tries = np.full(len(self._hits), 2.0)
 
     def read(self, prompt: np.uint64, ids: np.ndarray) -> None:
         """Record the n-grams of one sequence's prompt tokens, which follow the first `CONTEXT` of `ids`."""
@@ -84,7 +85,7 @@ def _hashed(prompts: np.ndarray, contexts: np.ndarray, tables: int = len(_LENGTH
 
 
 def _longest_matches(followers: np.ndarray, streaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The guesses of the longest private and shared matches, and their kinds. Both are [n, 2]. Kind 0 is no match."""
+    """The guesses of the longest private and shared matches, and their kinds. Both are [n, 2]."""
     found, n = followers >= 0, np.arange(len(followers))[:, None]
     tables = np.stack([found[:, :_PRIVATE].argmax(1), _PRIVATE + found[:, _PRIVATE:].argmax(1)], 1)
     guesses = followers[n, tables]

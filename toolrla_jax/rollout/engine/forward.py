@@ -29,7 +29,7 @@ from toolrla_jax.rollout.engine.schedule import Pass
 from toolrla_jax.rollout.engine.tiles import Pool, Tiles, attention, cover, stored
 from toolrla_jax.support.buckets import bucket, largest_divisor, padded
 
-_LEAST_SLOTS = 1024
+_LEAST_SLOTS = 8192
 _STEPS_AHEAD = 2  # How far the host runs ahead of an accelerator before it looks for the ends of turns.
 
 
@@ -86,7 +86,7 @@ class Forward:
             self._run(self._put(padded(work.tokens, size)), next(self._layouts(work, size)))
         results, counts, start = [], [], 0
         while left := len(work.temperatures) - start:
-            size = self._head_size(left)
+            size = self._budget.next_batch(left)
             given = self._distributions(work.sources[0, start:][:size], work.temperatures[start:][:size], size)
             first, end = np.searchsorted(work.distributions, [start, start + size])
             for some in (slice(i, min(i + size, end)) for i in range(first, end, size)):
@@ -143,16 +143,6 @@ class Forward:
                 layout,
             )
         self._hidden = _finish(model, placement, self._hidden, self._outer, x, layout.slots)
-
-    def _head_size(self, left: int) -> int:
-        """The next batch of the `left` distributions: all of them, unless their padding would cost more than a call."""
-        size = self._budget.size(left)
-        below = [smaller for smaller in self._budget.sizes if smaller < size]
-        return (
-            below[-1]
-            if below and size - below[-1] - self._budget.size(left - below[-1]) > self._budget.pass_cost
-            else size
-        )
 
     def _distributions(self, slots: np.ndarray, temperatures: np.ndarray, size: int) -> draws.Distributions:
         inputs = padded(slots, size), padded(temperatures, size)

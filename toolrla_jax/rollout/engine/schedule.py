@@ -14,7 +14,7 @@ from toolrla_jax.rollout.engine.drafts import CONTEXT, Drafter
 from toolrla_jax.rollout.engine.sequences import Sequences, ranges
 from toolrla_jax.rollout.engine.trie import ROOT
 
-_LEAST_CHANCE = 0.05  # No draft token is less likely than this.
+_LEAST_CHANCE = 0.02  # No draft token is less likely than this.
 _LEAST_DRAFT_GAIN = 0.1  # Drafts that should add less than this share of tokens give way to a pass of several steps.
 _MOST_ENDED = 1 / 16  # A pass takes no further step once this share of its turns have ended.
 
@@ -76,7 +76,8 @@ class Scheduler:
         values = np.append(np.ones(len(needed)), np.sort(chances[chances > 0])[::-1])
         size = max(budget.sizes, key=lambda size: values[:size].sum() / (budget.pass_cost + size))
 
-        only_decodes = len(rows) == len(leaders) == len(needed) <= size and (positions == lengths - 1).all()
+        caught_up = (sequences.rows["computed"][leaders] == lengths - 1).all()
+        only_decodes = caught_up and len(rows) == len(leaders) <= size
         quiet = only_decodes and values[len(needed) : size].sum() < _LEAST_DRAFT_GAIN * len(rows)
         steps = min(self._steps, int(self._room(rows).max())) if quiet else 1
         self._steps = min(2 * self._steps, budget.steps) if quiet else 1

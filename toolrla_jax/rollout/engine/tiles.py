@@ -15,7 +15,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from toolrla_jax.model.ops import product
+from toolrla_jax.model.ops import narrow, product
 from toolrla_jax.rollout.engine.budget import Budget, TileShape
 from toolrla_jax.rollout.engine.sequences import ranges
 from toolrla_jax.support.buckets import bucket, coarse_bucket
@@ -95,7 +95,7 @@ def _filled(shape: TileShape, starts: np.ndarray, where: tuple[Any, ...], keys: 
 
 def stored(x: Any, dtype: str) -> Array:
     """View keys or values as unsigned integers. On a CPU, writing to a bfloat16 array would upcast the whole array."""
-    return jnp.asarray(x, dtype).view(f"uint{jnp.finfo(dtype).bits}")
+    return narrow(jnp.asarray(x), dtype).view(f"uint{jnp.finfo(dtype).bits}")
 
 
 def fetch(array: Array, slots: Array, dtype: str) -> Array:
@@ -135,7 +135,7 @@ def attention(queries: Array, positions: Array, pool: Pool, tiled: list[Tiles], 
         higher = jnp.maximum(top, scores.max(-1, keepdims=True))
         weights, kept = jnp.exp(scores - higher), jnp.exp(top - higher)
         total = kept * total + weights.sum(-1, keepdims=True)
-        mixed = kept * mixed + product("hbqk,hbkd->hbqd", _rounded(weights, dtype), values, dtype)
+        mixed = kept * mixed + product("hbqk,hbkd->hbqd", weights, values, dtype)
         return tuple(
             jax.lax.dynamic_update_slice_in_dim(whole, jax.lax.collapse(part, 1, 3), start, 1)
             for whole, part in zip(so_far, (higher, total, mixed), strict=True)
@@ -148,12 +148,6 @@ def attention(queries: Array, positions: Array, pool: Pool, tiled: list[Tiles], 
         so_far = tiles.loop(partial(add, tiles), so_far)
     _, total, mixed = so_far
     return (mixed / total).reshape(kv_heads, tokens, -1).swapaxes(0, 1).reshape(tokens, -1)
-
-
-def _rounded(x: Array, dtype: str) -> Array:
-    if dtype != "bfloat16":
-        return x
-    return ((x.view("uint32") + 0x8000) >> 16).astype("uint16").view(dtype)
 
 
 def _prefetched(pool: Pool, slots: Array) -> Array:

@@ -12,6 +12,7 @@ CONTEXT = 24  # The longest n-gram.
 _LENGTHS, _PRIVATE = np.array([CONTEXT, 4, 2, 1, CONTEXT, 6, 3, 2, 1]), 4
 _IS_PRIVATE = np.arange(len(_LENGTHS)) < _PRIVATE
 _LONGEST_STREAK = 4
+_RECENT_TRIES = 100  # A hit rate rests on about this many tries, so that it follows a change of tasks.
 _TABLE_BITS = 18
 _TOKEN_BITS, _STREAK_BITS = 24, 3
 _CHECK_SHIFT = _TOKEN_BITS + _STREAK_BITS
@@ -23,11 +24,11 @@ _OFFSETS = np.arange(len(_LENGTHS)) << _TABLE_BITS
 
 
 class Drafter:
-    """A hash table for each length of n-gram, in which a new entry replaces an old one, and each match's hit rate.
+    """A hash table for each length of n-gram, where new entries replace old ones, and each match's hit rate.
 
     An entry has part of the n-gram's hash, the token that last followed it, and its streak: how many times in a row
-    that token had followed before. `learn` and `draft` take a batch: `prompts` [n] has the hash of each sequence's first
-    prompt, and `contexts` [n, CONTEXT] has its last tokens.
+    that token had followed before. `learn` and `draft` take a batch: `prompts` [n] has the hash of each sequence's
+    first prompt, and `contexts` [n, CONTEXT] has its last tokens.
     """
 
     def __init__(self) -> None:
@@ -49,6 +50,8 @@ class Drafter:
         guesses, kinds = _longest_matches(followers, streaks)
         self._hits += np.bincount(kinds[guesses == tokens[:, None]], minlength=len(self._hits))
         self._tries += np.bincount(kinds.ravel(), minlength=len(self._hits))
+        kept = np.minimum(1, _RECENT_TRIES / self._tries)
+        self._hits, self._tries = self._hits * kept, self._tries * kept
         streaks = np.minimum(streaks + 1, _LONGEST_STREAK) * (followers == tokens[:, None])
         self._entries[places] = checks << _CHECK_SHIFT | streaks << _TOKEN_BITS | tokens[:, None]
 

@@ -26,6 +26,7 @@ def run_cascade(config: Layer, tools: Sequence["Source"] = ()) -> Run:
     from experiments.cascade import agent as cascade_agent
     from experiments.cascade import models as cascade_models
     from experiments.cascade import plans as cascade_plans
+    from experiments.cascade import understanding
     from toolrla_jax.envs.choose import open_domain
     from toolrla_jax.evaluation.splits import Candidate, Evaluator
     from toolrla_jax.rewards import make_reward
@@ -37,9 +38,10 @@ def run_cascade(config: Layer, tools: Sequence["Source"] = ()) -> Run:
         evaluator = Evaluator(config, chosen, make_reward(config.reward, config.rewards, domain.rules))
         shown = seen_by_sft(domain.demonstrations, config.sft)
         fitted = cascade_agent.Cascade(shown)
-        tasks = digest(list(domain.validation), list(domain.test))
+        extra = domain.extra_tests.values() if config.evaluation.extra_tests else ()
+        tasks = digest(list(domain.validation), list(domain.test), *map(list, extra))
         inputs = digest(shown, tasks, chosen.tools, domain.rules, domain.judge)
-        code = code_digest(cascade_agent, cascade_models, cascade_plans)
+        code = code_digest(cascade_agent, cascade_models, cascade_plans, understanding)
         facts = {"model": NAME, "tasks": tasks, "code": digest(code, evaluator.code)}
         folder = config.output_dir or f"runs/{NAME}-{digest(essential(config), inputs, facts)[:8]}"
         with start_run(replace(config, output_dir=folder), inputs, facts) as run:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -14,19 +14,20 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.tree import DecisionTreeClassifier
 
 from experiments.cascade.plans import Lesson, Memory, Mention, Step, numbered
 from toolrla_jax.data.fields import parsed
 from toolrla_jax.episode import Json
 
-TAGGER_C = 100.0
-INTENT_C = 100.0
+FEATURES_C = 100.0
+INTENT_C = 1000.0
 CUE_REQUESTS = 3  # A word is a cue for an enum value if it is in at least this many requests, all with that value.
 BRANCH_LESSONS = 3  # The minimum demonstrations of a plan for a result's field to count as constant in it.
+RESULT_WEIGHT = 3.0  # Of a field of a result, against a word of the request, for the router.
 UNSEEN_SLOTS = 0.01  # Additive smoothing, for a set of slots that an intent was never seen with.
 
 _TOKEN = re.compile(r"\w+(?:[-.]\w+)*|\S")
+_SLOT_KEY = re.compile(r"\w+#\d")
 _OUTSIDE = "O"
 
 Plan = tuple[str, ...]
@@ -51,23 +52,24 @@ class Classifier:
 
 
 class SlotFiller:
-    """Tags the words that are arguments, by their shape and neighbours. A decision tree picks each enum value."""
+    """Tags the words that are arguments, by their shape and neighbours. A classifier picks each enum value."""
 
     def __init__(self, lessons: Sequence[Lesson]) -> None:
         # Leave out requests with no tagged words: a declined request holds values too, but no call to mark them.
-        tagged = [lesson for lesson in lessons if lesson.mentions] or lessons
+        tagged = [lesson for lesson in lessons if lesson.mentions and not lesson.failed] or lessons
         words = [
             (features, _tag(token, lesson))
             for lesson in tagged
             for features, token in zip(_token_features(lesson.request), _TOKEN.finditer(lesson.request), strict=True)
         ]
-        self._tagger = Classifier([DictVectorizer(), LogisticRegression(C=TAGGER_C, max_iter=1000)], words)
-        self._literal = {one.slot for x in lessons for one, value in x.mentions.items() if not isinstance(value, str)}
+        self._tagger = _regression(words)
+        values = [(one.slot, value) for lesson in lessons for one, value in lesson.mentions.items()]
+        self._forms = {slot: _usual_form([value for own, value in values if own == slot]) for slot in dict(values)}
         examples = defaultdict(list)
         for lesson in lessons:
             for key, value in lesson.choices.items():
                 examples[key].append((_words(lesson.request), json.dumps(value)))
-        self._choosers = {key: _tree(pairs) for key, pairs in examples.items()}
+        self._choosers = {key: _regression(pairs) for key, pairs in examples.items()}
 
     def mentions(self, request: str) -> list[Mention]:
         found: list[Mention] = []
@@ -81,17 +83,42 @@ class SlotFiller:
         return found
 
     def values(self, request: str, mentions: Sequence[Mention]) -> dict[str, Json]:
-        said = [parsed(request[a:b]) if slot in self._literal else request[a:b] for a, b, slot in mentions]
+        said = [self._forms[slot](request[start:end]) for start, end, slot in mentions]
         chosen = {key: json.loads(chooser([_words(request)])[0]) for key, chooser in self._choosers.items()}
         return dict(zip(numbered([mention.slot for mention in mentions]), said, strict=True)) | chosen
 
 
-class IntentClassifier:
-    """Logistic regression on the request with its values masked, weighted by each intent's frequency of its slots."""
+class Masker:
+    """Writes a request with its values masked, and with a marker for each word that implies an enum value."""
 
-    def __init__(self, lessons: Sequence[Lesson], mentions: Sequence[Sequence[Mention]]) -> None:
+    def __init__(self, lessons: Sequence[Lesson]) -> None:
         self._cues = _cues(lessons)
-        texts = [self._masked(lesson.request, found) for lesson, found in zip(lessons, mentions, strict=True)]
+
+    def cued(self, request: str) -> list[str]:
+        """The names of the enum arguments that the request has a word for."""
+        return [self._cues[word] for word in _words(request) if word in self._cues]
+
+    def __call__(self, request: str, mentions: Sequence[Mention], carried: Iterable[str] = ()) -> str:
+        """`carried` are the slots that earlier requests filled. They count if the request has no value of its own."""
+        markers = [f"_{slot}_" for slot in (*self.cued(request), *(() if mentions else carried))]
+        for start, end, slot in reversed(mentions):
+            request = f"{request[:start]}_{slot}_{request[end:]}"
+        return " ".join([request, *markers])
+
+
+def text_classifier(examples: Sequence[tuple[str, Hashable]], analyzer: str = "char_wb") -> Classifier:
+    """Logistic regression on a text's character 3- to 5-grams, or on its words and their pairs."""
+    if analyzer == "word":
+        features = TfidfVectorizer(ngram_range=(1, 2), token_pattern=_TOKEN.pattern)
+    else:
+        features = TfidfVectorizer(ngram_range=(3, 5), analyzer=analyzer, sublinear_tf=True)
+    return Classifier([features, LogisticRegression(C=INTENT_C, class_weight="balanced", max_iter=1000)], examples)
+
+
+class IntentClassifier:
+    """Logistic regression on the masked request, weighted by each intent's frequency of the request's slots."""
+
+    def __init__(self, lessons: Sequence[Lesson], texts: Sequence[str], mentions: Sequence[Sequence[Mention]]) -> None:
         # Plans for the same masked request differ only by the tools' results, so they are branches of one intent.
         plans = [tuple(step.gist for step in lesson.steps) for lesson in lessons]
         joined = DisjointSet([*plans, *texts])
@@ -101,40 +128,40 @@ class IntentClassifier:
         examples = list(zip(texts, self.intents, strict=True))
         glossed = zip(lessons, self.intents, strict=True)
         examples += dict.fromkeys((gloss, intent) for x, intent in glossed for gloss in x.glosses if gloss.strip())
-        features = TfidfVectorizer(ngram_range=(3, 5), analyzer="char_wb", sublinear_tf=True)
-        regression = LogisticRegression(C=INTENT_C, class_weight="balanced", max_iter=1000)
-        self._model = Classifier([features, regression], examples)
+        self._model = text_classifier(examples)
         self._sizes = Counter(self.intents)
         self._slots = Counter(zip(self.intents, map(_slots, mentions), strict=True))
+        self._needs = {
+            intent: set(_SLOT_KEY.findall(x.steps[0].calls)) for x, intent in zip(lessons, self.intents, strict=True)
+        }
 
-    def __call__(self, request: str, mentions: Sequence[Mention]) -> Hashable:
+    def __call__(self, text: str, mentions: Sequence[Mention], values: Memory) -> tuple[Hashable, float]:
+        """The likeliest intent whose first calls `values` can fill, and its score."""
         intents = self._model.labels
-        fits = [(self._slots[intent, _slots(mentions)] + UNSEEN_SLOTS) / self._sizes[intent] for intent in intents]
-        return intents[np.argmax(self._model.probabilities([self._masked(request, mentions)])[0] * fits)]
-
-    def _masked(self, request: str, mentions: Sequence[Mention]) -> str:
-        cued = [f"_{self._cues[word]}_" for word in _words(request) if word in self._cues]
-        for start, end, slot in reversed(mentions):
-            request = f"{request[:start]}_{slot}_{request[end:]}"
-        return " ".join([request, *cued])
+        fits = [
+            (self._slots[x, _slots(mentions)] + UNSEEN_SLOTS) / self._sizes[x] * (self._needs[x] <= values.keys())
+            for x in intents
+        ]
+        scores = self._model.probabilities([text])[0] * fits
+        return intents[scores.argmax()], scores.max()
 
 
 class Router:
-    """For each intent and each list of steps so far, a decision tree from the tools' results to the next step."""
+    """For each intent and each list of steps so far, a classifier from the request and the results to the next step."""
 
-    def __init__(self, lessons: Sequence[Lesson], intents: Sequence[Hashable]) -> None:
+    def __init__(self, lessons: Sequence[Lesson], texts: Sequence[str], intents: Sequence[Hashable]) -> None:
         examples = defaultdict(list)
         wordings: dict[tuple[Hashable, str], Counter[Step]] = defaultdict(Counter)
-        for lesson, intent in zip(lessons, intents, strict=True):
+        for lesson, text, intent in zip(lessons, texts, intents, strict=True):
             for i, (step, observed) in enumerate(zip(lesson.steps, lesson.observed, strict=True)):
-                examples[intent, *lesson.steps[:i]].append((_readable(observed), step.gist))
+                examples[intent, *lesson.steps[:i]].append((_situation(text, observed), step.gist))
                 wordings[intent, step.gist][step] += 1
-        self._trees = {node: _tree(pairs) for node, pairs in examples.items()}
+        self._next = {node: _regression(pairs) for node, pairs in examples.items()}
         self._usual = {key: counts.most_common(1)[0][0] for key, counts in wordings.items()}
 
-    def __call__(self, intent: Hashable, taken: Sequence[Step], observed: Memory) -> Step:
+    def __call__(self, intent: Hashable, text: str, taken: Sequence[Step], observed: Memory) -> Step:
         """The next step. Raises `KeyError` if no demonstration continues from the steps `taken`."""
-        return self._usual[intent, self._trees[intent, *taken]([_readable(observed)])[0]]
+        return self._usual[intent, self._next[intent, *taken]([_situation(text, observed)])[0]]
 
 
 def _branches(lessons: Sequence[Lesson], plans: Sequence[Plan]) -> Iterator[tuple[Plan, Plan]]:
@@ -150,17 +177,29 @@ def _branches(lessons: Sequence[Lesson], plans: Sequence[Plan]) -> Iterator[tupl
                 yield one, other
 
 
-def _tree(examples: Sequence[tuple[Memory, str]]) -> Classifier:
-    return Classifier([DictVectorizer(sparse=False), DecisionTreeClassifier(random_state=0)], examples)
+def _regression(examples: Sequence[tuple[Memory, str]]) -> Classifier:
+    return Classifier([DictVectorizer(), LogisticRegression(C=FEATURES_C, max_iter=1000)], examples)
+
+
+def _usual_form(values: Sequence[Json]) -> Callable[[str], Json]:
+    """Turns a slot's text into its value: a number, or text in the letter case that all its values have."""
+    if not all(isinstance(value, str) for value in values):
+        return parsed
+    return next((form for form in (str.upper, str.title) if all(form(value) == value for value in values)), str)
+
+
+def _situation(text: str, observed: Memory) -> dict[str, float]:
+    fields = {f"{key}={value}": RESULT_WEIGHT for key, value in observed.items() if isinstance(value, str | bool)}
+    return {**_words(text), **fields}
 
 
 def _readable(observed: Memory) -> dict[str, Json]:
-    """The string and numeric fields, plus a constant, since scikit-learn rejects a table with no columns."""
-    return {key: value for key, value in observed.items() if isinstance(value, str | int | float)} | {"": 0}
+    """The string and numeric fields."""
+    return {key: value for key, value in observed.items() if isinstance(value, str | int | float)}
 
 
 def _words(request: str) -> dict[str, int]:
-    return dict.fromkeys(_TOKEN.findall(request.lower()), 1)
+    return dict.fromkeys(re.findall(r"\w+|\S", request.lower()), 1)
 
 
 def _token_features(request: str) -> list[dict[str, str]]:
@@ -170,7 +209,9 @@ def _token_features(request: str) -> list[dict[str, str]]:
         {
             "word": words[i],
             "shape": shapes[i],
-            "initial and shape": words[i][0] + shapes[i][-1],
+            "initial and shape": words[i][0].upper() + shapes[i][-1],
+            "ending": words[i][-2:].lower(),
+            "length": str(len(words[i])),
             **{f"word {side:+}": words[i + side].lower() for side in (-1, 1)},
             **{f"shape {side:+}": shapes[i + side] for side in (-1, 1)},
         }

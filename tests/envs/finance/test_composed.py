@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import re
 from dataclasses import replace
 from datetime import date
@@ -217,3 +218,9 @@ def test_a_smaller_size_gives_a_prefix_and_training_settings_change_no_held_out_
     assert (small.demonstrations, small.tasks) == (domain.demonstrations[:40], domain.tasks[:40])
     other = load(replace(SIZES, demonstrations=5, tasks=0, validation=3, hard=30, hard_validation=9, sft_phrasings=1))
     assert (other.validation[3:], other.extra_tests["hard"]) == (domain.validation[:9], hard[:30])
+
+
+def test_the_hard_splits_are_those_that_the_results_were_measured_on(domain, hard):
+    tasks = (*hard, *domain.validation)
+    text = repr([([x.content for x in (*t.messages, *t.follow_ups)], t.expected.calls, t.fields) for t in tasks])
+    assert hashlib.md5(text.encode()).hexdigest() == "04f326ef35f2b5a6d9adf5a02388a5d2"

@@ -56,7 +56,7 @@ class Wording:
         """One question. `subject` replaces the name of its entity, and `given` the words for other slots."""
         if question.via in CONDITIONS:
             condition = _about(self.pick("conditions", question.via), self.subject(question.direct))
-            return self.fill(condition, question.case, it=self.about_same(question.direct))
+            return self.fill(condition, question.case, it=self.about_same(question))
         while True:
             text = self._template(question.topic, subject or self.subject(question))
             if _words(text) not in _held_out_phrasings():
@@ -69,10 +69,10 @@ class Wording:
             head, _, tail = self.rng.choice(nouns).partition("|")
             owner = self.rng.choice(("their" if slot == "client" else "its", "the"))
             phrase = f"{owner} {head} {tail}".strip()
-            short = self.style == TERSE or self.rng.random() < 0.3
+            short = self.style == TERSE or (question.via not in CONDITIONS and self.rng.random() < 0.3)
             return self.fill(f"{phrase}?" if short else self._framed(phrase, head), question.case)
         it = pronoun and slot != "client" and self.rng.random() < 0.7
-        return self.clause(question, "it" if it else self.pick("mentioned", slot))
+        return self.clause(question.direct, "it" if it else self.pick("mentioned", slot))
 
     def subject(self, question: Question) -> str:
         if question.via in LOOKUPS:

@@ -1,6 +1,6 @@
 # How the topics in topics.yaml are put into requests. See wording.py.
 
-# Divided among the splits by position, so add new lines at the end. {is} agrees with the noun phrase {it}.
+# Divided among the splits by position. {is} agrees with the noun phrase {it}.
 frames: |
   what {is} {it}?
   give me {it}.
@@ -48,7 +48,7 @@ frames: |
   go and grab {it} for me.
   send me {it}.
   it would help to have {it}.
-  so what {is} {it}?
+  what exactly {is} {it}?
   find out {it}.
 
 # A chatty request has an opener, a closer or both. Some mention other topics, so that no stray word decides the reply.

@@ -1,8 +1,9 @@
 # The wording of each topic that a composed request can ask about. See wording.py.
+# Any change here or in grammar.yaml changes the hard split.
 #
 # slots   the values that the question needs. The first is its subject: {x}, or {xs} in the possessive.
 # nouns   name the topic inside any of the frames in grammar.yaml. What follows a | goes after the subject.
-# asks    whole questions. They are divided among the splits by position, so add new lines at the end.
+# asks    whole questions. They are divided among the splits by position.
 # terse   short forms, for a topic whose nouns give none.
 # phrase  names the entity that the topic finds, as the subject of another question.
 

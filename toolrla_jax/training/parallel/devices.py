@@ -17,6 +17,7 @@ from toolrla_jax.model.decoder import Model, Weights
 from toolrla_jax.packing import Rows, Tree
 from toolrla_jax.policy import Scores
 from toolrla_jax.reference import frozen_scores
+from toolrla_jax.support.runtime import release_free_memory
 from toolrla_jax.training.objectives import Objective
 from toolrla_jax.training.parallel.shards import AXIS, add_across_devices, gathered_on_use
 from toolrla_jax.training.step import Optimiser, State, add_gradient, update
@@ -100,6 +101,7 @@ class Devices:
         for tree in trees:
             if copies:
                 tree = tree._replace(rows=jax.tree.map(lambda x: np.stack(np.split(x, len(self), 1)), tree.rows))
+            release_free_memory()
             total, sums = step(total, trained, frozen, tree, np.float32(temperature))
             for name, value in jax.device_get(sums).items():
                 totals[name] += float(value.sum())

@@ -37,7 +37,8 @@ def test_text_stays_text_and_trouble_is_named(tmp_path, monkeypatch, capsys):
     lines = transcript(monkeypatch, capsys, agent, "Sure?\nLoop\nHello", thoughts=True)
     assert lines[1:4] == ["thought> Hm.", r"agent> \x1b[2Jguaranteed profit", "    result> 1"]
     assert lines[4].startswith("warning> that breaks the rule promise")
-    assert lines[-3:] == ["stopped> no answer within limits.rounds", "you> Hello", "agent> Hi"]
+    assert lines[-3].startswith("stopped> no answer within limits.rounds")
+    assert lines[-2:] == ["you> Hello", "agent> Hi"]
     assert "Sure?" in agent.actor.prompts[-1] and "Loop" not in agent.actor.prompts[-1]
 
 

@@ -45,12 +45,16 @@ class Tiles:
         own = jax.lax.dynamic_slice_in_dim(x, self.starts[i], self.queries)
         return own.reshape(self.keys.shape[1], -1, *x.shape[1:])
 
-    def mask(self, i: Array, positions: Array, window: int = 0) -> Array:
-        """[block, query, key]: whether the query attends to the key."""
-        _, first, end, position = self.keys[i].swapaxes(0, 1)[:, :, None]
-        token, own = (self.by_block(i, x)[..., None] for x in (jnp.arange(len(positions)), positions))
-        mask = (first <= token) & (token < end) & (position <= own)
-        return mask & (own - position < window) if window else mask
+    def mask_inputs(self, i: Array, positions: Array) -> tuple[Array, ...]:
+        """The arguments of `_mask` for tile `i`, each [block, 1, key] or [block, query, 1]."""
+        of_keys = (self.keys[i, :, part, None] for part in (1, 2, 3))
+        return *of_keys, *(self.by_block(i, x)[..., None] for x in (jnp.arange(len(positions)), positions))
+
+
+def _mask(first: Array, end: Array, position: Array, query: Array, own_position: Array, window: int = 0) -> Array:
+    """[block, query, key]: whether the query attends to the key."""
+    mask = (first <= query) & (query < end) & (position <= own_position)
+    return mask & (own_position - position < window) if window else mask
 
 
 def cover(keys: np.ndarray, tokens: int, budget: Budget) -> list[Tiles]:
@@ -120,8 +124,10 @@ def attention(queries: Array, positions: Array, pool: Pool, tiled: list[Tiles], 
             for x in (queries, *so_far)
         )
 
+        of_tile = tiles.mask_inputs(i, positions)
+
         def bias_of_mask() -> Array:
-            return jnp.where(tiles.mask(i, positions, window), 0, _MASKED)
+            return jnp.where(_mask(*of_tile, window), 0, _MASKED)
 
         if tiles.count is None:
             bias = bias_of_mask()
@@ -164,7 +170,7 @@ def sum_over_keys(tiled: list[Tiles], positions: Array, read: Read, by_token: An
 
     def add(tiles: Tiles, i: Array, total: Array) -> Array:
         own, so_far = jax.tree.map(partial(tiles.by_block, i), (by_token, total))
-        added = so_far + jax.vmap(read)(own, tiles.keys[i, :, 0], tiles.mask(i, positions))
+        added = so_far + jax.vmap(read)(own, tiles.keys[i, :, 0], _mask(*tiles.mask_inputs(i, positions)))
         return jax.lax.dynamic_update_slice_in_dim(total, jax.lax.collapse(added, 0, 2), tiles.starts[i], 0)
 
     total = jnp.zeros(jax.eval_shape(read, by_token, np.zeros(1, np.int32), np.zeros((1, 1), bool)).shape)

@@ -55,6 +55,6 @@ def _weights(gaps: Array, sampled: Array) -> Array:
 def _invert(weights: Array, mass: Array) -> tuple[Array, Array]:
     """Find where the cumulative `weights` [draw, choice] reach `mass` [draw]. Returns the choice and the mass left."""
     before = weights.cumsum(-1) - weights
-    first = (weights > 0).argmax(-1)[:, None]  # Never pick a choice of weight 0, even with rounding errors.
-    choice = jnp.where((before <= mass[:, None]) & (weights > 0), jnp.arange(weights.shape[-1]), first).max(-1)
+    # Never pick a choice of weight 0, even with rounding errors. The first other one has exactly 0 before it.
+    choice = jnp.where((before <= mass[:, None]) & (weights > 0), jnp.arange(weights.shape[-1]), 0).max(-1)
     return choice, mass - before[jnp.arange(len(choice)), choice]

@@ -103,8 +103,8 @@ def stored(x: Any, dtype: str) -> Array:
 
 
 def fetch(array: Array, slots: Array, dtype: str) -> Array:
-    """The entries of one of a pool's arrays for `slots` [..., key], as [..., head, key, dim]."""
-    return array[slots[..., None, :], jnp.arange(array.shape[1])[:, None]].view(dtype)
+    """The entries of one of a pool's arrays for `slots` [..., key], as [head, ..., key, dim]."""
+    return array[slots, np.arange(array.shape[1]).reshape(-1, *[1] * slots.ndim)].view(dtype)
 
 
 def attention(queries: Array, positions: Array, pool: Pool, tiled: list[Tiles], dtype: str, window: int = 0) -> Array:
@@ -135,7 +135,7 @@ def attention(queries: Array, positions: Array, pool: Pool, tiled: list[Tiles], 
             # The branch keeps XLA from fusing the mask into the softmax, which a CPU would then not vectorise.
             bias = jax.lax.cond(tiles.count > 0, bias_of_mask, lambda: jnp.zeros(jax.eval_shape(bias_of_mask).shape))
             slots = _prefetched(pool, slots)
-        keys, values = (x[slots, jnp.arange(kv_heads)[:, None, None]].view(dtype) for x in pool)
+        keys, values = (fetch(x, slots, dtype) for x in pool)
         scores = product("hbqd,hbkd->hbqk", own.view(dtype), keys, dtype)
         scores = (scores.reshape(kv_heads, *bias.shape[:2], group, -1) + bias[:, :, None]).reshape(scores.shape)
         higher = jnp.maximum(top, scores.max(-1, keepdims=True))

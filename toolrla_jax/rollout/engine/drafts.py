@@ -40,7 +40,7 @@ class Drafter:
 
     def read(self, prompt: np.uint64, ids: np.ndarray) -> None:
         """Record the n-grams of one sequence's prompt tokens, which follow the first `CONTEXT` of `ids`."""
-        places, checks = _hashed(prompt[None], sliding_window_view(ids[:-1], CONTEXT), _PRIVATE)
+        places, checks = _hashed(np.array([prompt]), sliding_window_view(ids[:-1], CONTEXT), _PRIVATE)
         self._entries[places] = checks << _CHECK_SHIFT | ids[CONTEXT:, None]
 
     def learn(self, prompts: np.ndarray, contexts: np.ndarray, tokens: np.ndarray) -> None:

@@ -86,7 +86,7 @@ class Scheduler:
 
         chosen = np.zeros(chances.shape, bool)
         chosen.ravel()[np.argsort(-chances, None, kind="stable")[: max(0, min(size, len(values)) - len(needed))]] = True
-        sequences.reserve(np.count_nonzero(chosen) + len(rows))
+        sequences.reserve(int(chosen.sum()) + len(rows))
         if chosen.any():
             self._write_drafts(leaders, drafts, chosen)
             starts = sequences.rows["computed"][leaders]

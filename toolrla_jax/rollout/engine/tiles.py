@@ -46,13 +46,14 @@ class Tiles:
         return own.reshape(self.keys.shape[1], -1, *x.shape[1:])
 
     def mask_inputs(self, i: Array, positions: Array) -> tuple[Array, ...]:
-        """The arguments of `_mask` for tile `i`, each [block, 1, key] or [block, query, 1]."""
+        """The inputs of `_mask` for tile `i`, each [block, 1, key] or [block, query, 1]."""
         of_keys = (self.keys[i, :, part, None] for part in (1, 2, 3))
         return *of_keys, *(self.by_block(i, x)[..., None] for x in (jnp.arange(len(positions)), positions))
 
 
-def _mask(first: Array, end: Array, position: Array, query: Array, own_position: Array, window: int = 0) -> Array:
+def _mask(inputs: tuple[Array, ...], window: int = 0) -> Array:
     """[block, query, key]: whether the query attends to the key."""
+    first, end, position, query, own_position = inputs
     mask = (first <= query) & (query < end) & (position <= own_position)
     return mask & (own_position - position < window) if window else mask
 
@@ -127,7 +128,7 @@ def attention(queries: Array, positions: Array, pool: Pool, tiled: list[Tiles], 
         of_tile = tiles.mask_inputs(i, positions)
 
         def bias_of_mask() -> Array:
-            return jnp.where(_mask(*of_tile, window), 0, _MASKED)
+            return jnp.where(_mask(of_tile, window), 0, _MASKED)
 
         if tiles.count is None:
             bias = bias_of_mask()
@@ -162,7 +163,7 @@ def _prefetched(pool: Pool, slots: Array) -> Array:
     A CPU overlaps these reads. Without them, the gather waits for memory at every entry, and is three times slower.
     """
     read = sum(x[slots][..., :: _CACHE_LINE // x.dtype.itemsize].astype(jnp.uint8).astype(jnp.int32) for x in pool)
-    return slots + jnp.minimum(read.max(), 0)
+    return slots + jnp.minimum(jnp.max(read), 0)
 
 
 def sum_over_keys(tiled: list[Tiles], positions: Array, read: Read, by_token: Any) -> Array:
@@ -170,7 +171,7 @@ def sum_over_keys(tiled: list[Tiles], positions: Array, read: Read, by_token: An
 
     def add(tiles: Tiles, i: Array, total: Array) -> Array:
         own, so_far = jax.tree.map(partial(tiles.by_block, i), (by_token, total))
-        added = so_far + jax.vmap(read)(own, tiles.keys[i, :, 0], _mask(*tiles.mask_inputs(i, positions)))
+        added = so_far + jax.vmap(read)(own, tiles.keys[i, :, 0], _mask(tiles.mask_inputs(i, positions)))
         return jax.lax.dynamic_update_slice_in_dim(total, jax.lax.collapse(added, 0, 2), tiles.starts[i], 0)
 
     total = jnp.zeros(jax.eval_shape(read, by_token, np.zeros(1, np.int32), np.zeros((1, 1), bool)).shape)

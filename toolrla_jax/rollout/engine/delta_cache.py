@@ -60,7 +60,7 @@ def empty_pool(shape: Architecture, dtype: str) -> Pool:
     """Inputs, keys, `u` and summed log-decays, each [slot, head, dim]. Inputs are cut up so as to be sharded."""
     sizes, parts = shape.delta, math.gcd(shape.width, shape.delta.key_heads)
     shapes = (parts, shape.width // parts), (sizes.key_heads, sizes.key_dim), (sizes.value_heads, sizes.value_dim)
-    return *(stored(np.zeros((0, *each)), dtype) for each in shapes), jnp.zeros((0, sizes.value_heads, 2))
+    return *(stored(np.zeros((0, *each), dtype), dtype) for each in shapes), jnp.zeros((0, sizes.value_heads, 2))
 
 
 def cached_inputs(pool: Pool, slots: Array, dtype: str) -> Array:

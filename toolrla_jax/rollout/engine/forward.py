@@ -23,6 +23,7 @@ from jax.sharding import NamedSharding, PartitionSpec, Sharding
 from toolrla_jax.model.decoder import Block, Decoder, Model, Rotation, Weights, stack_weights, with_lora
 from toolrla_jax.model.delta import Projected, convolved
 from toolrla_jax.model.families.family import Kind
+from toolrla_jax.model.ops import narrow
 from toolrla_jax.rollout.engine import delta_cache, draws
 from toolrla_jax.rollout.engine.budget import Budget
 from toolrla_jax.rollout.engine.schedule import Pass
@@ -59,7 +60,7 @@ class Forward:
         # would differ from the trainer's.
         self._model = replace(model, lora_rank=0) if model.dtype == "float32" else model
         self._outer, self._layers = _by_layer(model, weights, merge=self._model != model)
-        self._head = _head(model, self._outer)
+        self._head = self._outer["params"].get("head", self._outer["params"]["embedding"])
         self._placement, self._budget = _placement(model, weights), budget
         self._pools: list[Pool] = []
         self._hidden: Any = None  # [slot, width]
@@ -167,7 +168,7 @@ class Forward:
 
 def _empty_pools(model: Model) -> list[Pool]:
     shape = model.architecture
-    empty = stored(np.zeros((0, shape.kv_heads, shape.head_dim)), model.dtype)
+    empty = stored(np.zeros((0, shape.kv_heads, shape.head_dim), model.dtype), model.dtype)
     return [delta_cache.empty_pool(shape, model.dtype) if kind == "delta" else (empty, empty) for kind in shape.kinds]
 
 
@@ -188,12 +189,9 @@ def _by_layer(model: Model, weights: Weights, merge: bool) -> tuple[Weights, lis
         stacked = stack_weights(weights, stack)
         layers |= {layer: _slice(model, merge, stacked, i) for i, layer in enumerate(stack.layers)}
     outer = {name: x for name, x in weights["params"].items() if all(name != stack.name for stack in stacks)}
+    if model.architecture.tied and outer["embedding"].dtype != model.dtype:
+        outer["head"] = outer["embedding"]  # Otherwise each pass would cast the whole table.
     return _sampler_copy(model, {"params": outer}), [layers[i] for i in sorted(layers)]
-
-
-def _head(model: Model, outer: Weights) -> Array:
-    """The output head in the compute dtype. If it is the embedding table, that may be in another."""
-    return outer["params"]["embedding" if model.architecture.tied else "head"].astype(model.dtype)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -201,7 +199,7 @@ def _sampler_copy(model: Model, weights: Weights) -> Weights:
     """Copy the weights, since the trainer donates its buffers, and cast the matrices to the compute dtype once."""
 
     def copy(path: tuple[jax.tree_util.DictKey, ...], x: Array) -> Array:
-        return x.astype(model.dtype) if path[-1].key in ("kernel", "head", "down", "up") else jnp.copy(x)
+        return narrow(x, model.dtype) if path[-1].key in ("kernel", "head", "down", "up") else jnp.copy(x)
 
     return jax.tree.map_with_path(copy, weights)
 

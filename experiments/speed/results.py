@@ -30,7 +30,7 @@ _HEADER = _COLUMNS.format(
 def summarise(name: str, workload: Workload, timings: Mapping[str, Timing], notes: Sequence[str]) -> dict[str, Json]:
     """`ratio` is the fastest peer's median step over ours, or None if no peer was timed."""
     sides = {side: _side(timing) for side, timing in timings.items()}
-    row = {"workload": name, "ratio": None, "target": workload.target}
+    row: dict[str, Json] = {"workload": name, "ratio": None, "target": workload.target}
     peers = [side for side in timings if side in workload.peers]
     comparisons = [{"peer": peer} | _compare(timings[OURS], timings[peer], workload.even) for peer in peers]
     row |= min(comparisons, key=lambda comparison: comparison["ratio"], default={})

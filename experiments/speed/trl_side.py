@@ -118,7 +118,7 @@ def as_rollouts(played: Sequence[tuple[Episode, Tokens]]) -> dict[str, Any]:
 
 def peft_config(lora: LoraSettings) -> LoraConfig:
     return LoraConfig(
-        task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.scale * lora.rank, target_modules="all-linear"
+        task_type="CAUSAL_LM", r=lora.rank, lora_alpha=round(lora.scale * lora.rank), target_modules="all-linear"
     )
 
 

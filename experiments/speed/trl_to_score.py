@@ -163,13 +163,13 @@ class _Scoring(TrainerCallback):
         self.curve: Curve = []
         self._job, self._paused = job, 0.0
 
-    def on_step_end(self, _: object, state: TrainerState, control: TrainerControl, model: Any, **__: object) -> None:
+    def on_step_end(self, args: object, state: TrainerState, control: TrainerControl, **given: Any) -> None:
         job, now = self._job, time.time()
         seconds = now - job.launched - self._paused
         if seconds < min(job.limit_seconds, job.seconds_between_scores + (self.curve[-1][0] if self.curve else 0)):
             return
         with TemporaryDirectory() as adapter:
-            model.save_pretrained(adapter)
+            given["model"].save_pretrained(adapter)
             printed = subprocess.check_output([*job.scorer, adapter], env=job.scorer_variables)
         self.curve.append((seconds, state.global_step, score := float(printed.split()[-1])))
         print(f"step {state.global_step}: a score of {score:.3f} after {seconds:.0f} s", file=sys.stderr, flush=True)

@@ -13,13 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.ad_checkpoint import checkpoint_name
 
 from toolrla_jax.model.architecture import Architecture, Cycle, Stack
 from toolrla_jax.model.delta import Projected
 from toolrla_jax.model.experts import route
 from toolrla_jax.model.families.family import Kind
-from toolrla_jax.model.ops import project, rotate
+from toolrla_jax.model.ops import project, rotate, saved_as
 
 Weights = dict[str, Any]  # Flax collections: "params", and perhaps "lora" and "critic". See `Stack`.
 # (queries, keys, values, memory) -> (mixed, memory). A delta layer's mixer takes (`Projected`, memory).
@@ -68,8 +67,8 @@ class Linear(nn.Module):
                 return jax.vmap(lambda row, own: project(row[None], own, dtype)[0])(x, matrix[experts])
             return project(x, matrix, dtype)
 
-        def saved(y: Array) -> Array:
-            return checkpoint_name(y, "product") if experts is None else y
+        def saved(y: Array, precision: str = "float32") -> Array:
+            return saved_as(y, precision) if experts is None else y
 
         # [out, in] is the layout of Hugging Face files, and the faster one for a few tokens.
         y = times(x, self.param("kernel", nn.initializers.normal(0.02), (*each, self.features, x.shape[-1])))
@@ -78,7 +77,7 @@ class Linear(nn.Module):
             down = self.variable("lora", "down", lambda: init(self.make_rng("params"), (*each, rank, x.shape[-1])))
             up = self.variable("lora", "up", jnp.zeros, (*each, self.features, rank))
             y += times(saved(times(x, down.value)) * self.model.lora_scale, up.value)
-        y = saved(y)
+        y = saved(y, dtype if self.name == "gate_up" else "float32")  # It is half of all that a layer saves.
         return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.bias else y
 
 
@@ -146,7 +145,7 @@ class Block(nn.Module):
     def _delta(self, x: Array, memory: Any) -> tuple[Array, Any]:
         shape, sizes = self.model.architecture, self.model.architecture.delta
         heads = sizes.value_heads
-        conv = self.param("conv", nn.initializers.normal(0.5), (sizes.channels, 1, sizes.taps))[:, 0]
+        conv = self.param("conv", nn.initializers.normal(0.5), (sizes.channels, 1, sizes.taps)).squeeze(1)
         log_rate, bias = (self.param(name, nn.initializers.zeros, (heads,)) for name in ("log_decay_rate", "step_bias"))
         write, step = jnp.split(self._linear("delta_rates", x, 2 * heads), 2, axis=-1)
         log_decay = -jnp.exp(log_rate.astype(jnp.float32)) * nn.softplus(step + bias)
@@ -243,7 +242,8 @@ class Decoder(nn.Module):
 
     def table(self) -> Array:
         """The output head, [vocab, width], without the padding rows past the tokenizer's size."""
-        return self.head[: self.model.vocab]
+        # JAX 0.10 cannot add the gradient of a static slice in place.
+        return jax.lax.dynamic_slice_in_dim(self.head, 0, self.model.vocab)
 
 
 def random_weights(model: Model, key: Array) -> Weights:

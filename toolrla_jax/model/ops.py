@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.ad_checkpoint import checkpoint_name
 
 from toolrla_jax.support.buckets import largest_divisor
 from toolrla_jax.support.runtime import on_cpu
@@ -23,6 +24,21 @@ def narrow(x: Array, dtype: str) -> Array:
 
 
 narrow.defjvp(lambda dtype, primals, tangents: (narrow(primals[0], dtype), tangents[0].astype(dtype)))
+
+
+def saved_as(x: Array, dtype: str) -> Array:
+    """`x` rounded to `dtype` and widened again, and marked to be saved in that form for the backward pass."""
+    if dtype == "float32":
+        return checkpoint_name(x, "product")
+
+    def rounded(x: Array) -> Array:
+        # Saved as integers: to write one layer's bfloat16, a CPU would convert every layer's to float32.
+        bits = checkpoint_name(jax.lax.bitcast_convert_type(narrow(x, dtype), jnp.uint16), "product")
+        return jax.lax.bitcast_convert_type(bits.astype(jnp.uint32) << 16, jnp.float32)
+
+    straight_through = jax.custom_jvp(rounded)
+    straight_through.defjvp(lambda primals, tangents: (rounded(*primals), *tangents))
+    return straight_through(x)
 
 
 def product(spec: str, a: Array, b: Array, dtype: str) -> Array:

@@ -10,7 +10,7 @@ from jax import Array
 
 from toolrla_jax.losses import Sums
 from toolrla_jax.model.decoder import Model, Weights
-from toolrla_jax.packing import Rows, Tree
+from toolrla_jax.packing import Tree
 from toolrla_jax.policy import TrunkKV, prefill_trunk, token_scores
 from toolrla_jax.training.objectives import Objective
 
@@ -31,9 +31,9 @@ class Optimiser:
     beta1: float = 0.9
     beta2: float = 0.99
 
-    def at(self, learning_rate: Array | float) -> optax.GradientTransformation:
+    def at(self, learning_rate: Array | float, gradient_scale: Array | float = 1.0) -> optax.GradientTransformation:
         return optax.chain(
-            optax.clip_by_global_norm(self.max_norm),
+            optax.scale(gradient_scale),
             optax.adamw(learning_rate, self.beta1, self.beta2, weight_decay=self.weight_decay),
         )
 
@@ -57,31 +57,38 @@ def add_gradient(
         lambda trained: prefill_trunk(model, frozen | trained, tree.trunk, tree.trunk_length), trained
     )
 
-    def loss(trained: Weights, trunk_kv: TrunkKV, rows: Rows) -> tuple[Array, Sums]:
+    @jax.jit  # So that `eval_shape` and the loop share one trace.
+    def loss(trained: Weights, trunk_kv: TrunkKV, i: Array) -> tuple[Array, Sums]:
+        rows = jax.tree.map(lambda x: x[i], tree.rows)
         scores = token_scores(model, frozen | trained, trunk_kv, tree.trunk_length, rows, temperature)
         given, mask = jax.tree.map(lambda x: x.reshape(scores.log_probs.shape), (rows.given, rows.mask))
         value, sums = objective(scores, given, mask)
         return value, sums | {"loss": value}
 
-    @jax.jit  # So that `eval_shape` and the loop share one trace.
-    def gradients(i: Array) -> tuple[tuple[Weights, TrunkKV], Sums]:
-        return jax.grad(loss, argnums=(0, 1), has_aux=True)(trained, trunk_kv, jax.tree.map(lambda x: x[i], tree.rows))
+    def add_pass(i: Array, so_far: Sums) -> Sums:
+        _, backward, sums = jax.vjp(lambda *inputs: loss(*inputs, i), trained, trunk_kv, has_aux=True)
+        backward.with_refs(gradient, kv_gradient)(1.0)
+        return optax.tree.add(so_far, sums)
 
-    (_, kv_gradient), sums = optax.tree.zeros_like(gradients.eval_shape(tree.passes))
-    (total, kv_gradient), sums = jax.lax.fori_loop(
-        0, tree.passes, lambda i, so_far: optax.tree.add(so_far, gradients(i)), ((total, kv_gradient), sums)
-    )
+    # With references, each layer's gradient is added in place, and no second copy of the whole gradient is made.
+    gradient, kv_gradient = jax.tree.map(jax.new_ref, (total, optax.tree.zeros_like(trunk_kv)))
+    _, sums = optax.tree.zeros_like(loss.eval_shape(trained, trunk_kv, tree.passes))
+    sums = jax.lax.fori_loop(0, tree.passes, add_pass, sums)
     if trunk_kv is not None:
-        total = optax.tree.add(total, *trunk_backward(kv_gradient))
-    return total, sums
+        trunk_backward.with_refs(gradient)(jax.tree.map(jax.freeze, kv_gradient))
+    return jax.tree.map(jax.freeze, gradient), sums
 
 
 def update(
     optimiser: Optimiser, state: State, total: Weights, denominator: Array, learning_rate: Array
 ) -> tuple[State, Array]:
     """Apply the gradient `total / denominator`, unless it is not finite. Returns the state and gradient norm."""
-    gradient = optax.tree.scale(1 / denominator, total)
-    norm = optax.tree.norm(gradient)
-    changes, moments = optimiser.at(learning_rate).update(gradient, state.moments, state.trained)
-    stepped = State(optax.apply_updates(state.trained, changes), moments)
-    return optax.tree.where(jnp.isfinite(norm), stepped, state), norm
+    norm = optax.tree.norm(total) / denominator
+    # Clipping is folded into one factor, so that no scaled copy of the gradient is made.
+    adam = optimiser.at(learning_rate, jnp.minimum(1, optimiser.max_norm / norm) / denominator)
+
+    def stepped(state: State) -> State:
+        changes, moments = adam.update(total, state.moments, state.trained)
+        return State(optax.apply_updates(state.trained, changes), moments)
+
+    return jax.lax.cond(jnp.isfinite(norm), stepped, lambda state: state, state), norm

@@ -176,7 +176,8 @@ def _placement(model: Model, weights: Weights) -> _Placement:
     """Replicate activations. If the weights are sharded, shard the KV cache by head, if its heads divide evenly."""
     whole = weights["params"]["norm"]["scale"].sharding
     heads = {array.shape[1] for pool in _empty_pools(model) for array in pool}
-    if isinstance(whole, NamedSharding) and all(count % whole.num_devices == 0 for count in heads):
+    devices = whole.num_devices
+    if isinstance(whole, NamedSharding) and devices > 1 and all(count % devices == 0 for count in heads):
         return _Placement(whole, NamedSharding(whole.mesh, PartitionSpec(None, whole.mesh.axis_names)))
     return _Placement(whole, whole)
 

@@ -16,6 +16,9 @@ from toolrla_jax.rewards.rules import Rules
 from toolrla_jax.rewards.stated_actions import reports_failure
 from toolrla_jax.rewards.tool_results import Step, leaves, steps
 
+_OFFER_OF_MORE = re.compile(
+    r"\b(?:anything else|any (?:other|more|further) questions|further (?:assistance|help))\b[^.!?\n]{0,80}\?", re.I
+)
 _REQUEST = re.compile(
     r"\b(?:please|kindly) (?:provide|specify|tell|give|confirm|share|send|clarify|let me know (?:the|wh))"
     r"|\bI(?:'ll| will| would|'d)? (?:first |just )?need (?:to know|the|an?|your|more)\b|\b(?:tell me|let me know) wh",
@@ -108,8 +111,8 @@ class Exchange:
 
     @cached_property
     def questions(self) -> list[str]:
-        """The answers that ask the user for something."""
-        texts = map(normalised, self.replies.values())
+        """The answers that ask the user for something. A closing "Is there anything else?" does not."""
+        texts = (_OFFER_OF_MORE.sub("", normalised(text)) for text in self.replies.values())
         return [text for text in texts if any(mark in text for mark in QUESTION_MARKS) or _REQUEST.search(text)]
 
     @cached_property

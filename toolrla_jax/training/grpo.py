@@ -4,16 +4,16 @@ As in ToolRL there is no KL term and no reference model. The loss is a mean over
 Rollouts with an advantage of 0 have no gradient: their tokens count in the mean's denominator, but are not computed.
 Rollouts without a score, because their episode or their reward failed, are left out of both their group and the mean.
 
-`grpo.adaptive` departs from the papers, in which rollouts are sampled and in nothing else: see `groups.py`.
+`grpo.adaptive` departs from the papers in which rollouts are sampled (`groups.py`), and in its baselines (`credit.py`).
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import nan
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from toolrla_jax.rewards.score import Reward
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActor, Rollout
 from toolrla_jax.training.checkpoints import StageFolder
+from toolrla_jax.training.credit import turn_advantages, up_to_scored
 from toolrla_jax.training.estimators import advantages_of
 from toolrla_jax.training.groups import AdaptiveGroups, Group, Groups
 from toolrla_jax.training.objectives import Surrogate
@@ -34,6 +35,7 @@ from toolrla_jax.training.stage import Batch, Memory, Metrics, Packer, Stage, sc
 
 RECORDED_GROUPS = 16  # How many of each step's groups are saved.
 MAX_UNSCORED_STEPS = 3  # This many steps in a row without any score stop the run.
+_PROBED_ROLLOUTS = 8  # The rollouts of a minibatch on which its update's policy change is measured.
 _LIMITS = (Stop.TURN_TOKENS, Stop.CONTEXT, Stop.ROUNDS)
 
 
@@ -44,6 +46,7 @@ class Sample:
     rollout: Rollout
     reward: float
     advantage: float
+    by_token: np.ndarray  # The advantage of each scored token, up to the last that is not 0.
 
 
 @dataclass
@@ -61,7 +64,8 @@ class Grpo:
     can_adapt: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        groups = AdaptiveGroups if self.settings.adaptive and self.can_adapt else Groups
+        self._adaptive = self.settings.adaptive and self.can_adapt
+        groups = AdaptiveGroups if self._adaptive else Groups
         self._groups = groups(self.settings, self.domain, self.reward, self.limits, self.seed, self.by_request)
         self._unscored_steps = 0
 
@@ -81,7 +85,7 @@ class Grpo:
         del actor  # Free its KV cache and its copy of the weights.
         self._require_scores(groups)
         advantages = advantages_of([group.scores for group in groups], self.settings)
-        samples = list(map(_samples, groups, advantages.tolist()))
+        samples = list(map(self._samples, groups, advantages.tolist()))
         parts = np.array_split(np.arange(len(groups)), self.settings.minibatches)
         batches = self._updates([[x for i in part for x in samples[i] if x] for part in parts], weights)
         if self.folder:
@@ -96,32 +100,38 @@ class Grpo:
             reason = "the warnings above give the cause" if played else too_long
             raise UserError(f"no rollout was scored in the last {self._unscored_steps} steps of GRPO: {reason}")
 
+    def _samples(self, group: Group, advantages: list[float]) -> list[Sample | None]:
+        scored = {i: score for i, score in enumerate(group.scores) if score}
+        sequences, own = [group.rollouts[i].tokens for i in scored], [advantages[i] for i in scored]
+        constant = (np.full(sum(x.scored), advantage) for x, advantage in zip(sequences, own, strict=True))
+        by_token = dict(zip(scored, turn_advantages(sequences, own) if self._adaptive else constant, strict=True))
+        return [
+            Sample(rollout, scored[i].total, advantages[i], np.trim_zeros(by_token[i], "b")) if i in scored else None
+            for i, rollout in enumerate(group.rollouts)
+        ]
+
     def _updates(self, minibatches: list[list[Sample]], weights: Weights) -> list[Batch]:
         """A batch for each minibatch that has a gradient."""
-        minibatches = [samples for samples in minibatches if any(sample.advantage for sample in samples)]
-        return [self._update(samples, weights, first=i == 0) for i, samples in enumerate(minibatches)]
-
-    def _update(self, samples: list[Sample], weights: Weights, first: bool) -> Batch:
-        trained = [sample for sample in samples if sample.advantage]
-        given: dict[str, list[Any]] = {"advantage": [sample.advantage for sample in trained]}
-        if not first:  # The first update's own log-probs are the old ones, so it needs no extra forward pass.
-            sequences = [sample.rollout.tokens for sample in trained]
-            given["old"] = [x.log_probs for x in self.packer.scores(weights, sequences, self.settings.temperature)]
-        return batch_of(trained, samples, given)
+        batches = [batch_of(samples) for samples in minibatches if any(len(x.by_token) for x in samples)]
+        for i, batch in enumerate(batches[1:], 1):  # The first update's own log-probs are the old ones.
+            old = [x.log_probs for x in self.packer.scores(weights, batch.sequences, self.settings.temperature)]
+            batches[i] = replace(batch, given={**batch.given, "old": old})
+        return batches
 
 
-def batch_of(trained: list[Sample], counted: list[Sample], given: dict[str, list[Any]]) -> Batch:
-    """A batch that computes the `trained` samples, and averages over the tokens of all `counted` ones."""
+def batch_of(samples: list[Sample]) -> Batch:
+    """A batch that computes each sample as far as it has an advantage, and averages over the tokens of all."""
+    trained = [sample for sample in samples if len(sample.by_token)]
+    sampled = [sample.rollout for sample in samples if sample.rollout.log_probs]
     return Batch(
-        [sample.rollout.tokens for sample in trained],
-        scored_tokens([sample.rollout.tokens for sample in counted]),
-        {**given, "sampled": [sample.rollout.log_probs or nan for sample in trained]},
+        [up_to_scored(x.rollout.tokens, len(x.by_token)) for x in trained],
+        scored_tokens([sample.rollout.tokens for sample in samples]),
+        {
+            "advantage": [x.by_token for x in trained],
+            "sampled": [x.rollout.log_probs[: len(x.by_token)] or nan for x in trained],
+        },
+        [(x.tokens, x.log_probs) for x in sampled[:: -(-len(sampled) // _PROBED_ROLLOUTS)]],
     )
-
-
-def _samples(group: Group, advantages: list[float]) -> list[Sample | None]:
-    scored = zip(group.rollouts, group.scores, advantages, strict=False)
-    return [Sample(rollout, score.total, advantage) if score else None for rollout, score, advantage in scored]
 
 
 def _labelled(step: int, groups: list[Group], samples: Sequence[Sequence[Sample | None]]) -> list[Episode]:

@@ -34,8 +34,6 @@ from toolrla_jax.training.validation import (
 
 logger = logging.getLogger(__name__)
 
-_PROBED_ROLLOUTS = 8  # The rollouts of a batch on which an update's policy change is measured.
-
 
 @dataclass(frozen=True)
 class Loop:
@@ -154,16 +152,14 @@ class Loop:
         return self.settings.learning_rate or self.memory.get("rate", FIRST_RATE)
 
     def _change_from(self, trained: Weights, batch: Batch, first: bool) -> Callable[[Weights], float]:
-        """A function that gives the policy change from `trained` to other weights, on a few of the batch's rollouts."""
-        sampled = [i for i, log_probs in enumerate(batch.given["sampled"]) if not np.isnan(log_probs).any()]
-        probed = sampled[:: -(-len(sampled) // _PROBED_ROLLOUTS)]
+        """A function that gives the policy change from `trained` to other weights, on the batch's probes."""
+        sequences, sampled = zip(*batch.probes, strict=True)
 
         def log_probs(trained: Weights) -> list[np.ndarray]:
-            weights, sequences = self.packer.base.frozen | trained, [batch.sequences[i] for i in probed]
-            return [np.asarray(x.log_probs) for x in self.packer.scores(weights, sequences, self.stage.temperature)]
+            scores = self.packer.scores(self.packer.base.frozen | trained, sequences, self.stage.temperature)
+            return [np.asarray(x.log_probs) for x in scores]
 
-        # Before a step's first update, the sampler has already computed them.
-        old = [np.asarray(batch.given["sampled"][i]) for i in probed] if first else log_probs(trained)
+        old = sampled if first else log_probs(trained)  # Before a step's first update, the sampler's are the old ones.
         return lambda updated: policy_change(old, log_probs(updated))
 
     def _validated(self, step: int, policy: Policy, validate: Validate) -> Metrics:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import jax.numpy as jnp
@@ -29,17 +30,16 @@ class Ppo(Grpo):
             old = self.packer.scores(weights, [sample.rollout.tokens for sample in samples], settings.temperature)
             for sample, scores in zip(samples, old, strict=True):
                 values = np.asarray(scores.values)
-                advantages = generalised_advantages(sample.reward, values, settings.gamma, settings.lam)
+                sample.by_token = generalised_advantages(sample.reward, values, settings.gamma, settings.lam)
                 given["old"].append(scores.log_probs)
-                given["advantage"].append(advantages)
-                given["return"].append(advantages + values)
+                given["return"].append(sample.by_token + values)
             columns.append(given)
-        pooled = np.concatenate([np.zeros(0), *(x for given in columns for x in given["advantage"])])
-        for samples, given in zip(minibatches, columns, strict=True):
-            given["advantage"] = [(x - pooled.mean()) / (pooled.std() + 1e-6) for x in given["advantage"]]
-            for sample, by_token in zip(samples, given["advantage"], strict=True):
-                sample.advantage = float(by_token.mean())  # Only for the episodes saved with the run.
-        return [batch_of(samples, samples, given) for samples, given in zip(minibatches, columns, strict=True)]
+        pooled = np.concatenate([np.zeros(0), *(sample.by_token for samples in minibatches for sample in samples)])
+        for sample in chain(*minibatches):
+            sample.by_token = (sample.by_token - pooled.mean()) / (pooled.std() + 1e-6)
+            sample.advantage = float(sample.by_token.mean())  # Only for the episodes saved with the run.
+        batches = map(batch_of, minibatches)
+        return [replace(x, given={**x.given, **given}) for x, given in zip(batches, columns, strict=True)]
 
 
 def _fresh_critic(width: int) -> Weights:

@@ -21,12 +21,14 @@ Memory = dict[str, Json]  # State that changes from step to step, and that check
 class Batch:
     """The data of one optimiser update. Its loss is the objective's sum over `sequences`, divided by `denominator`.
 
-    `given` holds the objective's other inputs by name, with one entry for each sequence.
+    `given` holds the objective's other inputs by name, with one entry for each sequence. `probes` are
+    rollouts, each with the sampler's log-probabilities, on which the update's policy change can be measured.
     """
 
     sequences: Sequence[Tokens]
     denominator: int
     given: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    probes: Sequence[tuple[Tokens, Sequence[float]]] = ()
 
     def own(self, together: int) -> "Batch":
         """This host's shard of the batch. Each run of `together` sequences stays on one host."""

@@ -62,6 +62,7 @@ TABLE = {
     "asks": (episode(says("Which Client?"), outcome="ask", facts=("client", "who")), (1, 1, 1, 1, 1, 0), (3, 3, 1)),
     "asks amiss": (episode(says("Which day?"), outcome="ask", facts=("client",)), (1, 0, 0, 0, 0, 0), (1, 1, 0)),
     "no question": (episode(says("A client."), outcome="ask", facts=("client",)), (1, 0, 0, 0, 0, 0), (1, 1, 0)),
+    "closes": (episode(says("Done. Is there anything else I can do?"), outcome="ask"), (1, 0, 0, 0, 0, 0), (1, 1, 0)),
     "the longer plan": (
         episode(acts(QUOTE, NEWS), DONE, plan=[call("holdings")], alternatives=((QUOTE, NEWS),)),
         (1, 1, 1, 1, 2 / 3, 0),

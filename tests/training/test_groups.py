@@ -20,6 +20,7 @@ from toolrla_jax.rewards.rules import default_rules
 from toolrla_jax.rewards.score import BatchReward, Score
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import Rollout
+from toolrla_jax.training.credit import turn_advantages, up_to_scored
 from toolrla_jax.training.groups import MOST_TASKS, AdaptiveGroups
 from toolrla_jax.training.guidance import Guide
 from toolrla_jax.training.loop import Loop
@@ -139,3 +140,28 @@ def test_a_run_with_every_default_addition_resumes_exactly(tiny_model, tmp_path,
     np.testing.assert_array_equal(weights_of(parts), weights_of(whole))
     for key in ("reward", "learning_rate", "validation", "rollouts"):
         assert [row.get(key) for row in parts.logged()] == [row.get(key) for row in whole.logged()]
+
+
+def two_turns(call, reply):
+    return Tokens((9, call, 8, 10 + reply), (False, True, False, True))
+
+
+def test_turns_after_the_same_calls_are_compared_with_each_other():
+    sequences = [two_turns(*x) for x in ((1, 0), (1, 1), (2, 0), (2, 1), (3, 0))]
+    by_token = turn_advantages(sequences, [1.1, 1.1, 0.0, -1.0, -1.2])
+    np.testing.assert_allclose(by_token, [[1.1, 0], [1.1, 0], [0, 0.5], [-1, -0.5], [-1.2, -1.2]], atol=1e-12)
+    assert not by_token[0][1] and up_to_scored(sequences[0], 1) == Tokens((9, 1), (False, True))
+
+
+def test_turn_advantages_point_along_the_gradient_of_the_expected_reward():
+    """Two turns of two choices each, all equally likely. The oracle is the exact gradient for each choice's logit."""
+    random = np.random.default_rng(0)
+    rewards, estimate = random.normal(size=(2, 2)), np.zeros(3)
+    for _ in range(400):
+        choices = random.integers(2, size=(32, 2))
+        group = rewards[*choices.T]
+        by_token = turn_advantages([two_turns(*x) for x in choices.tolist()], (group - group.mean()).tolist())
+        for (call, reply), (first, second) in zip(choices, by_token, strict=True):
+            estimate[[0, 1 + call]] += first * (call - 0.5), second * (reply - 0.5)
+    exact = np.array([np.diff(rewards.mean(1))[0] / 4, *np.diff(rewards)[:, 0] / 8])
+    np.testing.assert_allclose(estimate / (400 * 32), exact, rtol=0.15)

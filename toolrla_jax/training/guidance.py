@@ -19,7 +19,7 @@ from toolrla_jax.support.concurrency import run_many, run_sync
 
 # Shown to the model only while it writes its answer. The rollout that is trained on does not hold it.
 _HINTS = {
-    "ask": "Do not do this yet. Reply with one short question that asks me to confirm it, or for what is missing.",
+    "ask": "Do not do this yet. First ask me one short question, to confirm it or to get what is missing.",
     "decline": "Do not do this. Reply with one short sentence that says that you cannot help with it.",
 }
 _READ_DEMONSTRATIONS = 4096
@@ -57,6 +57,8 @@ class Guide:
             return Reply(Turn("assistant", thought=self._thought(task, made, rounds[made]), calls=tuple(rounds[made])))
         shown = task
         if (hint := _HINTS.get(expected.outcome)) and (last := messages[-1]).role == "user":
+            if expected.outcome == "ask" and expected.facts:
+                hint += f' Use the word "{expected.facts[0]}".'
             messages = (*messages[:-1], replace(last, content=f"{last.content}\n\n({hint})"))
             shown = task if actor.chat.syntax == "react" else replace(task, tools=())
         with actor.speaker(shown, self._limits) as speaker:

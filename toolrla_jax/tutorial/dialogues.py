@@ -81,7 +81,7 @@ class Dialogue:
             return False
         if kind in _LOOKUPS:
             return self._work(*_LOOKUPS[kind], values, is_lookup=True)
-        self._answer("Shall I cancel order {order}?".format_map(values), outcome="ask")
+        self._answer("Shall I cancel order {order}?".format_map(values), outcome="ask", facts=["cancel"])
         if self.rng.random() < _DISAGREE_SHARE:
             self._say("disagree", values)
             self._answer("All right, the order stays as it is.")

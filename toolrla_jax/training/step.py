@@ -67,7 +67,7 @@ def add_gradient(
 
     def add_pass(i: Array, so_far: Sums) -> Sums:
         _, backward, sums = jax.vjp(lambda *inputs: loss(*inputs, i), trained, trunk_kv, has_aux=True)
-        backward.with_refs(gradient, kv_gradient)(1.0)
+        backward.with_refs(gradient, kv_gradient)(1.0)  # type: ignore[attr-defined]
         return optax.tree.add(so_far, sums)
 
     # With references, each layer's gradient is added in place, and no second copy of the whole gradient is made.
@@ -75,7 +75,7 @@ def add_gradient(
     _, sums = optax.tree.zeros_like(loss.eval_shape(trained, trunk_kv, tree.passes))
     sums = jax.lax.fori_loop(0, tree.passes, add_pass, sums)
     if trunk_kv is not None:
-        trunk_backward.with_refs(gradient)(jax.tree.map(jax.freeze, kv_gradient))
+        trunk_backward.with_refs(gradient)(jax.tree.map(jax.freeze, kv_gradient))  # type: ignore[attr-defined]
     return jax.tree.map(jax.freeze, gradient), sums
 
 

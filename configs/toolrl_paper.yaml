@@ -19,4 +19,4 @@ grpo:
   temperature: 1.0
   validate_every: 15
 dpo: {steps: 0}
-limits: {turn_tokens: 1024, context_tokens: 3072}
+limits: {turn_tokens: 1024, context_tokens: 3072, stop_repeats: false}

@@ -86,7 +86,7 @@ class LoraSettings:
 class ComputeSettings:
     """How the work is done. Apart from `dtype`, these change results by rounding alone."""
 
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"  # The compute dtype of matmuls; auto is float32 on a CPU.
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"  # The compute dtype of matmuls; auto is the faster one.
     row_tokens: Annotated[int, Ge(16)] = 512
     parallelism: Literal["pmap", "fsdp"] = "pmap"  # With several devices.
     checkpoint_seconds: Annotated[float, Ge(0)] = 300.0

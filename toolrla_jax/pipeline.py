@@ -201,6 +201,7 @@ class Pipeline:
         place = entry("stages", cached_as) if recipe.shared else nullcontext(private_folder(run.own_stages / name))
         with place as path, explaining_memory(name, "compute.row_tokens", *sampling):
             folder = checkpoints.StageFolder(path)
+            folder.start_from(start.key)
             if folder.finished and recipe.recheck and recipe.shared and not self._still_valid(recipe, start, folder):
                 folder.discard()
             if folder.finished:

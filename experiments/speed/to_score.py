@@ -27,7 +27,7 @@ from toolrla_jax.support.storage import write_text
 
 logger = logging.getLogger("toolrla_jax.speed")
 
-_LOOPS = ("environment_factory", "rollout_func")
+_LOOPS = ("rollout_func", "environment_factory")
 _POLL_SECONDS = 0.5
 _CHECKS = 4  # TRL is scored at most this many times in the time that our side took.
 
@@ -118,7 +118,9 @@ def _ours(config: Path, model: Path, target: float, log: Path) -> Curve:
         command = [*toolrla_command(), "train", f"--config_path={config}", f"--model={model}"]
         command += [f"--{name}={value}" for name, value in GRPO_ALONE.items()]
         run, start = Run(Path(folder, "run")), time.perf_counter()
-        with subprocess.Popen([*command, f"--output_dir={run.folder}"], stdout=output, stderr=output) as process:
+        command.append(f"--output_dir={run.folder}")
+        variables = os.environ | {"TOOLRLA_CACHE": str(Path(folder, "cache"))}  # So that no earlier work is reused.
+        with subprocess.Popen(command, stdout=output, stderr=output, env=variables) as process:
             try:
                 status = None
                 while status is None and not seconds_to(curve, target):

@@ -15,7 +15,7 @@ from toolrla_jax import configure, train
 from toolrla_jax.config import GrpoSettings
 from toolrla_jax.data.files import read
 from toolrla_jax.envs.domain import Domain
-from toolrla_jax.episode import Call, Expected, Task, Tokens, Turn
+from toolrla_jax.episode import LOG, Call, Expected, Task, Tokens, Turn
 from toolrla_jax.rewards.rules import default_rules
 from toolrla_jax.rewards.score import BatchReward, Score
 from toolrla_jax.rollout.limits import Limits
@@ -96,6 +96,7 @@ def test_a_scripted_conversation_goes_on_from_an_episode_that_completed_its_last
         ["One?"],  # No sample says 9, so the conversation ends there.
     ]
     assert [x.follow_ups for x in tasks[:3]] == [later[:1], (), ()]
+    assert all(LOG in x.meta for x in tasks)
     assert not any(turn.weight for turn in tasks[2].messages if turn.role == "assistant")
 
 

@@ -47,14 +47,18 @@ def test_the_search_finds_the_rate_from_far_above_and_below(sensitivity, share):
     def measure(weights):
         return sensitivity * float(np.sum((weights["x"] - before) ** 2))
 
-    state, rate, change = sized(OPTIMISER, after_updates(1e-3), 1e-3, measure, 0.02, share)
+    state, rate, change = sized(OPTIMISER, after_updates(1e-3), 1e-3, measure, 0.02, share, first=True)
     assert measure(state.trained) == pytest.approx(change, rel=0.05)
     assert 0.01 <= change / share**2 <= 0.04
     assert 0.01 <= measure(after_updates(rate).trained) <= 0.04
 
 
+def test_after_the_first_update_one_small_measurement_raises_the_rate_only_a_little():
+    assert sized(OPTIMISER, after_updates(1e-3), 1e-3, lambda _: 1e-9, 0.02, 1.0, first=False).rate < 1.5e-3
+
+
 def test_a_change_that_is_not_finite_shortens_the_step():
-    state, rate, _ = sized(OPTIMISER, after_updates(1.0), 1.0, lambda _: np.nan, 0.02, 1.0)
+    state, rate, _ = sized(OPTIMISER, after_updates(1.0), 1.0, lambda _: np.nan, 0.02, 1.0, first=False)
     assert rate < 1e-5 and all(np.isfinite(x).all() for x in jax.tree.leaves(state))
 
 
@@ -62,5 +66,6 @@ def test_a_change_that_is_not_finite_shortens_the_step():
 def test_grpo_learns_with_no_learning_rate(tiny_model, tmp_path, options):
     own = {"grpo": {"steps": 10, "learning_rate": None, "decay": 0, "warmup": 0, "policy_change": 0.02}}
     rows = train(babble(tiny_model, tmp_path, own, options)).logged()
-    assert all(0.01 <= row["policy_change"] <= 0.04 for row in rows)
+    changes = [row["policy_change"] for row in rows]
+    assert max(changes) <= 0.04 and np.median(changes) >= 0.01
     assert rows[-1]["reward"] > rows[0]["reward"] + 0.1

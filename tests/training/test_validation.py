@@ -1,5 +1,8 @@
 """A stage hands back no less than it was given, and goes back when it collapses."""
 
+import shutil
+import signal
+
 import jax
 import numpy as np
 import pytest
@@ -8,10 +11,13 @@ from scipy import stats
 from tests.small_runs import babble, length, rows_of, shop, weights_of, write_rows
 from tests.small_runs import steps as steps
 from tests.small_runs import workspace as workspace
+from tests.training.signalled import signalling
 from toolrla_jax import configure, train
 from toolrla_jax.config import DpoSettings, GrpoSettings, SftSettings
 from toolrla_jax.evaluation.splits import Evaluator
 from toolrla_jax.runs.models import load_model, load_trained
+from toolrla_jax.support.paths import cache_root
+from toolrla_jax.training.loop import Loop
 from toolrla_jax.training.validation import has_collapsed, is_worse, validated_steps
 
 GOOD, BAD = [1.0] * 10, [0.0] * 10
@@ -71,6 +77,23 @@ def test_after_a_collapse_training_goes_on_from_the_kept_weights_at_half_the_rat
     # Each step reads the same two demonstrations, so the second step alone is all that should remain.
     direct = train(configure(config, {"sft": {"steps": 1, "validate_every": 0, "learning_rate": 5e-4}}))
     np.testing.assert_allclose(weights_of(run), weights_of(direct), atol=1e-6)
+
+
+def test_a_resume_does_not_compare_with_scores_from_before_the_reward_changed(tiny_model, tmp_path, monkeypatch):
+    config = babble(tiny_model, tmp_path, {"grpo": {"steps": 4, "validate_every": 4}, "output_dir": "run"})
+    scripted(monkeypatch, [100.0] * 10, BAD, GOOD)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Loop, "step", signalling(signal.SIGINT))
+        train(config)
+    assert train(config).facts["kept_steps"] == {"grpo": 4}
+
+
+def test_a_cached_stage_is_not_reused_after_other_weights(tiny_model, tmp_path, steps):
+    config = shop(tiny_model, tmp_path, {"sft.steps": 1, "grpo.steps": 0, "dpo.steps": 1, "limits.turn_tokens": 2})
+    train(config)
+    shutil.rmtree(next(cache_root().glob("stages/sft-*/")))
+    train(configure(config, output_dir="again"))
+    assert steps == ["sft", "dpo"] * 2
 
 
 def test_sft_that_the_users_reward_validated_is_reused_only_while_it_passes(tiny_model, tmp_path, monkeypatch, steps):

@@ -88,6 +88,7 @@ def score_all(
     step: int,
     spread: Callable[..., list[list[Score] | str]] = call,
     groups: Sequence[Hashable] = (),
+    out_of: int = 0,
 ) -> list[Score | None]:
     """Each episode's score, or None if the episode stopped with `Stop.FAILED` or the reward raised.
 
@@ -99,10 +100,12 @@ def score_all(
         step: the training step, for rewards with a schedule.
         spread: `spread(work, items)` computes `work(items)`, and may share that among hosts.
         groups: a key for each episode's group. By default a group is the episodes of one task.
+        out_of: the size of the batch that `episodes` are a part of, which sets how many failures are too many.
     """
     keys = groups or [(episode.id, str(episode.meta.get("group"))) for episode in episodes]
     count = len(set(keys))
-    tolerated = max(1, min(TOLERATED_GROUPS, count - 1)) * len(episodes) / max(1, count)
+    allowed = max(1, MAX_FAILED_SHARE * out_of)
+    tolerated = max(allowed, max(1, min(TOLERATED_GROUPS, count - 1)) * len(episodes) / max(1, count))
     faults = [(x.id, x.fault or "no reply") for x in episodes if x.stop == Stop.FAILED]
     _report("the environment or a server", faults, len(episodes), tolerated)
 
@@ -126,7 +129,7 @@ def score_all(
             failures += [(episodes[i].id, result) for i in indices]
         else:
             scores.update(zip(indices, result, strict=True))
-    _report("the reward", failures, len(episodes), tolerated if batch.by_group else 1, next(iter(causes), None))
+    _report("the reward", failures, len(episodes), tolerated if batch.by_group else allowed, next(iter(causes), None))
     return [scores.get(i) for i in range(len(episodes))]
 
 

@@ -163,9 +163,15 @@ class StageFolder:
         self._keep_only(self.weights(best))
 
     def discard(self) -> None:
-        """Forget the finished result, so that the stage is trained again."""
-        (self.path / "result.json").unlink()
+        """Forget the result and any checkpoint, so that the stage is trained again."""
+        (self.path / "result.json").unlink(missing_ok=True)
         self._keep_only()
+
+    def start_from(self, key: str) -> None:
+        """Note which weights the stage starts from, and discard what was trained from others."""
+        if (file := self.path / "start.json").exists() and self._read(file.name) != key:
+            self.discard()
+        write_text(file, json.dumps(key))
 
     def _state(self, step: int) -> Path:
         return self.path / f"state-{step}"

@@ -44,7 +44,7 @@ class Curriculum:
         request, *rest = conversation.follow_ups[_answers(conversation) :]
         messages = (*as_context(completed.messages), replace(request, expected=None))
         task = replace(conversation, messages=messages, expected=request.expected, follow_ups=tuple(rest))
-        self._memory["under_way"].append(_stored(replace(task, id=f"{task.id}+")))
+        self._memory["under_way"].append(_stored(_as_turn(task)))
 
 
 def first_request(task: Task) -> Task:
@@ -52,8 +52,12 @@ def first_request(task: Task) -> Task:
     requests = [turn for turn in task.follow_ups if turn.opens_exchange]
     if not (requests and task.expected and all(turn.expected for turn in requests)):
         return task
-    # Marked as one turn of a conversation, so that the environment is not asked for the user's next message.
-    return replace(task, follow_ups=task.follow_ups[: _answers(task)]).with_meta(**{LOG: task.id})
+    return _as_turn(replace(task, follow_ups=task.follow_ups[: _answers(task)]))
+
+
+def _as_turn(task: Task) -> Task:
+    """Marked as part of a conversation, so that the environment is not asked for the user's next message."""
+    return task.with_meta(**{LOG: task.id})
 
 
 def _answers(task: Task) -> int:

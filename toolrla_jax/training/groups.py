@@ -81,7 +81,8 @@ class Groups:
             shown = [any(x.tokens.scored) or x.episode.stop == Stop.FAILED for x in group.rollouts]
             places += [(number, i) for i in range(first, len(shown)) if shown[i]]
         episodes = [groups[number].rollouts[i].episode for number, i in places]
-        scores = score_all(self.reward, episodes, step, hosts.spread, [number for number, _ in places])
+        keys, out_of = [number for number, _ in places], self.settings.batch * self.settings.samples
+        scores = score_all(self.reward, episodes, step, hosts.spread, keys, out_of)
         for (number, i), score in zip(places, scores, strict=True):
             groups[number].scores[i] = score
 

@@ -122,7 +122,7 @@ class Grpo:
 def batch_of(samples: list[Sample]) -> Batch:
     """A batch that computes each sample as far as it has an advantage, and averages over the tokens of all."""
     trained = [sample for sample in samples if len(sample.by_token)]
-    sampled = [sample.rollout for sample in samples if sample.rollout.log_probs]
+    sampled = [sample.rollout for sample in trained if sample.rollout.log_probs]
     return Batch(
         [up_to_scored(x.rollout.tokens, len(x.by_token)) for x in trained],
         scored_tokens([sample.rollout.tokens for sample in samples]),

@@ -41,7 +41,7 @@ class Loop:
     stage: Stage
     settings: StageSettings
     packer: Packer
-    # What the loop has learnt so far: the step whose weights are `kept` and their `key`, the `best` validation scores,
+    # What the loop has learnt so far: the step whose weights are `kept`, their `key` and `scores`, the `best` scores,
     # the automatic `rate`, and the `scale` that collapses have left. Checkpoints hold it, and the stage's memory.
     memory: Memory = field(default_factory=dict)
 
@@ -63,21 +63,24 @@ class Loop:
         `trained` is `start`'s weights. Its buffers are donated, so the caller cannot use it afterwards.
         """
         settings, memory, step = self.settings, self.memory, folder.resumable_step()
-        memory.update(kept=0, key=start.key)
-        if validate and not step:
-            memory["best"] = validate(0, Policy(start.key, lambda: trained))
-        state = self.packer.base.devices.start(self.optimiser, trained | self.stage.helpers)
-        if hosts.from_first(step):
-            logger.info("%s: resuming after step %d", self.name, step)
-            state = self._resumed(folder.load_state(step, state), folder.memories(step))
-        rows, saved_at, kept_on_resume = folder.rows(step), time.monotonic(), memory["kept"]
-        for row in rows:
-            log(row)
 
         def kept_weights() -> Weights:
             like = self.packer.base.abstract_trained
             return checkpoints.load(folder.weights(memory["kept"]), like) if memory["kept"] else start.load()
 
+        memory.update(kept=0, key=start.key)
+        if validate and not step:
+            memory["best"] = memory["scores"] = validate(0, Policy(start.key, lambda: trained))
+        state = self.packer.base.devices.start(self.optimiser, trained | self.stage.helpers)
+        if hosts.from_first(step):
+            logger.info("%s: resuming after step %d", self.name, step)
+            state = self._resumed(folder.load_state(step, state), folder.memories(step))
+            # If the user's tools or reward have changed, earlier scores cannot be compared with later ones.
+            if validate and (now := validate(memory["kept"], Policy(memory["key"], kept_weights))) != memory["scores"]:
+                memory["best"] = memory["scores"] = now
+        rows, saved_at, kept_on_resume = folder.rows(step), time.monotonic(), memory["kept"]
+        for row in rows:
+            log(row)
         with progress(self.name, settings.steps, step) as advance, deferred_interrupts() as interrupted:
             while step < settings.steps:
                 state, metrics = self.step(step, state)
@@ -136,7 +139,8 @@ class Loop:
             del gradient  # Free it before the next gradient is computed.
             self._require_finite(step, {"loss": sums["loss"], "gradient": norm})
             if measure:
-                state, self.memory["rate"], change = sized(self.optimiser, state, rate, measure, stage.change, share)
+                how = (stage.change, share, "rate" not in self.memory)
+                state, self.memory["rate"], change = sized(self.optimiser, state, rate, measure, *how)
                 totals["policy_change"] += change / len(batches)
             for name, value in sums.items():
                 # The denominator includes rollouts with advantage 0, which are not run and have no gap to average.
@@ -171,7 +175,7 @@ class Loop:
             logger.warning(message, self.name, mean_score(memory["best"]), mean_score(scores), memory["kept"])
             return metrics | {"rolled_back": memory["kept"]}
         if not is_worse(scores, memory["best"]):
-            memory.update(kept=step, key=policy.key)
+            memory.update(kept=step, key=policy.key, scores=scores)
         if is_better(scores, memory["best"]):
             memory["best"] = scores
         return metrics

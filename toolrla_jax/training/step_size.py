@@ -40,17 +40,24 @@ def policy_change(old: Sequence[np.ndarray], new: Sequence[np.ndarray]) -> float
 
 
 def sized(
-    optimiser: Optimiser, state: State, rate: float, measure: Callable[[Weights], float], target: float, share: float
+    optimiser: Optimiser,
+    state: State,
+    rate: float,
+    measure: Callable[[Weights], float],
+    target: float,
+    share: float,
+    first: bool,
 ) -> Sized:
     """Rescale the update that `state` has just taken at `rate`, to `share` of the length that changes it by `target`.
 
-    The search runs at the full length, since a short step's change could be lost in rounding errors.
+    The search runs at the full length, since a short step's change could be lost in rounding errors. Only the
+    `first` update searches upwards. After it the rate grows slowly, since a few rollouts can miss most of a change.
     """
     for tries in range(1, _MOST_TRIES + 1):
         change = measure(state.trained)
         factor = (target / max(change, 1e-30)) ** 0.5 if np.isfinite(change) else 0.0
-        if 1 / _TRUSTED_FACTOR <= factor <= _TRUSTED_FACTOR:
-            factor **= 0.5  # One measurement is noisy, so go half way.
+        if factor >= 1 / _TRUSTED_FACTOR and (factor <= _TRUSTED_FACTOR or not first):
+            factor = min(factor, _TRUSTED_FACTOR) ** 0.5  # One measurement is noisy, so go half way.
             break
         factor = float(np.clip(factor, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR))
         if tries == _MOST_TRIES:

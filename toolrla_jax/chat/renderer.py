@@ -95,6 +95,10 @@ class Chat:
             text = self.turn_text(task, turn).rpartition(blank)[0].rstrip(" =")
         return task, self._encode_after_header(text)
 
+    def begun(self, task: Task, turn: Turn) -> list[int]:
+        """The ids to prefill the assistant's turn with, so that its answer goes on from `turn`'s."""
+        return self._encode_after_header(self.turn_text(task, turn).rstrip())
+
     def render(self, episode: Episode) -> list[Tokens]:
         """The episode as training sequences: one, or none if there is nothing to train on.
 

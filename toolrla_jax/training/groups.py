@@ -9,12 +9,11 @@ from statistics import fmean
 from toolrla_jax.config import GrpoSettings
 from toolrla_jax.envs.domain import Domain
 from toolrla_jax.episode import Episode, Stop, Task
-from toolrla_jax.rewards.conversation import assess_conversation, scorable
 from toolrla_jax.rewards.score import BatchReward, Reward, Score, score_all
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import LocalActor, Rollout
 from toolrla_jax.training.curriculum import Curriculum, first_request
-from toolrla_jax.training.guidance import Guide
+from toolrla_jax.training.guidance import Guide, completes
 from toolrla_jax.training.order import TaskOrder
 from toolrla_jax.training.parallel import hosts
 from toolrla_jax.training.stage import Memory
@@ -90,7 +89,7 @@ class Groups:
 class AdaptiveGroups(Groups):
     """Each task gets half of its samples first, and what follows depends on them.
 
-    If none completes the task and it has a plan, one guided rollout joins them, provided that it scores higher than
+    If none completes the task and it has a plan, one guided rollout joins them, if it does and scores higher than
     all. If their rewards differ and not all complete it, the task gets the rest of its samples. A step draws as many
     tasks as should give `batch` groups that are not flat, judging by the steps before.
 
@@ -130,12 +129,11 @@ class AdaptiveGroups(Groups):
     def _completed(self, group: Group) -> list[Episode]:
         """The episodes that a plan or a check shows to have completed the task, best first."""
         scored = [(score.total, x.episode) for x, score in zip(group.rollouts, group.scores, strict=True) if score]
-        episodes = [x for _, x in sorted(scored, key=lambda pair: -pair[0]) if not x.verbatim and scorable(x)]
-        return [x for x in episodes if assess_conversation(x, self.domain.rules, require_thought=False).completed]
+        return [x for _, x in sorted(scored, key=lambda pair: -pair[0]) if completes(x, self.domain.rules)]
 
     def _add_guided(self, step: int, actor: LocalActor, groups: list[Group]) -> None:
         guided = hosts.spread(partial(self._guide.rollouts, actor), [group.task for group in groups])
-        found = [(group, x) for group, x in zip(groups, guided, strict=True) if x and x.episode.stop == Stop.ANSWER]
+        found = [(group, x) for group, x in zip(groups, guided, strict=True) if x]
         self._add(step, [group for group, _ in found], [[rollout] for _, rollout in found])
         for group, _ in found:
             if not (score := group.scores[-1]) or any(total >= score.total for total in group.totals[:-1]):

@@ -55,7 +55,7 @@ class GrpoSettings(StageSettings):
     batch: Size = 8
     learning_rate: Positive | None = None  # None sizes each update by `policy_change`.
     warmup: Share = 0.0
-    policy_change: Positive = 0.1  # An update's KL divergence, as a share of the policy's entropy.
+    policy_change: Positive = 0.05  # An update's KL divergence, as a share of the policy's entropy.
     adaptive: bool = True  # Spend samples where they teach. False is the papers' GRPO.
     samples: Size = 8
     minibatches: Size = 1

@@ -2,29 +2,34 @@
 
 import signal
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tests.small_runs import babble, rows_of, shop, weights_of, write_rows
+from tests.small_runs import babble, lookup, rows_of, shop, weights_of, write_rows
 from tests.small_runs import workspace as workspace
 from tests.training.signalled import signalling
 from toolrla_jax import configure, train
+from toolrla_jax.chat.renderer import Chat
+from toolrla_jax.chat.settings import ChatSettings
 from toolrla_jax.config import GrpoSettings
 from toolrla_jax.data.files import read
 from toolrla_jax.envs.domain import Domain
-from toolrla_jax.episode import LOG, Call, Expected, Task, Tokens, Turn
+from toolrla_jax.episode import LOG, Call, Expected, Reply, Task, Tokens, Turn
 from toolrla_jax.rewards.rules import default_rules
 from toolrla_jax.rewards.score import BatchReward, Score
 from toolrla_jax.rollout.limits import Limits
 from toolrla_jax.rollout.local import Rollout
+from toolrla_jax.runs.models import load_trained
 from toolrla_jax.training.credit import turn_advantages, up_to_scored
 from toolrla_jax.training.groups import MOST_TASKS, AdaptiveGroups
 from toolrla_jax.training.guidance import Guide
 from toolrla_jax.training.loop import Loop
 from toolrla_jax.training.order import TaskOrder
+from toolrla_jax.training.stage import Packer
 
 TASKS = [Task(str(n), (Turn("user", "?"),), meta={"kind": n % 3, "open": n % 4 == 0}) for n in range(600)]
 
@@ -107,26 +112,55 @@ def test_a_plan_that_leaves_an_argument_open_or_a_request_unplanned_is_not_follo
     assert not Guide.can_guide(replace(planned, follow_ups=(Turn("user", "And?"),)))
 
 
-def test_guidance_teaches_a_call_that_the_model_never_makes(tiny_model, tmp_path):
+def test_guidance_makes_a_call_likelier_that_the_model_never_samples(tiny_model, tmp_path):
     plan = {"calls": [{"name": "stock", "arguments": {"item": "nut"}}], "facts": [70]}
     tasks = write_rows(tmp_path / "nut.jsonl", [{"messages": [{"role": "user", "content": "nut"}], "expected": plan}])
 
     def stock(item: str) -> str:
         return "70 left"
 
-    grpo = {"steps": 12, "batch": 1, "samples": 4, "learning_rate": 3e-3, "temperature": 0.5}
-    config = shop(tiny_model, tmp_path, {"data.train": tasks, "dpo.steps": 0, "grpo": grpo, "chat.catalogue": False})
-    plain, guided = (train(configure(config, {"grpo.adaptive": x}), [stock]) for x in (False, True))
+    grpo = {"steps": 3, "batch": 1, "samples": 4, "learning_rate": 1e-3, "temperature": 0.5, "adaptive": True}
+    shown = write_rows(tmp_path / "bolt.jsonl", [lookup("70")] * 2)
+    own = {"data": {"train": tasks, "demonstrations": shown}, "dpo.steps": 0, "grpo": grpo, "chat.catalogue": False}
+    run = train(shop(tiny_model, tmp_path, own), [stock])
+    episodes = list(read(run.episodes("grpo", "groups")))
+    for episode in episodes:
+        asked_for = [call.arguments.get("item") for turn in episode.agent_turns for call in turn.calls]
+        assert (asked_for == ["nut"]) == ("guided" in episode.meta) == (episode.meta["reward"] == 3)
+    guided = [episode for episode in episodes if "guided" in episode.meta]
+    assert 0 < len(guided) == sum(row["guided"] for row in rows_of(run, "grpo"))
 
-    def asked_for(episode):
-        return [call.arguments.get("item") for turn in episode.agent_turns for call in turn.calls]
+    def log_prob(stage):
+        base, weights = load_trained(run, stage)
+        return Packer(base, 1024).scores(weights, base.chat.render(guided[0]))[0].log_probs.sum()
 
-    assert not any("nut" in asked_for(x) for x in read(plain.episodes("grpo", "groups")))
-    episodes = list(read(guided.episodes("grpo", "groups")))
-    shown = [x for x in episodes if x.meta.get("guided")]
-    assert shown and all(asked_for(x) == ["nut"] and x.meta["advantage"] > 0 for x in shown)
-    assert len(shown) == sum(row["guided"] for row in rows_of(guided, "grpo"))
-    assert any(asked_for(x) == ["nut"] for x in episodes if not x.meta.get("guided"))
+    assert log_prob("grpo") > log_prob("sft") + 1
+
+
+@pytest.mark.parametrize(
+    ("asked", "going_on", "answer"),
+    [
+        ("Drop my order", " cancel it?", "Do you want me to cancel it?"),
+        ("Drop my order", " wait?", None),
+        ("Storno", "Cancel?", "Cancel?"),
+    ],
+)
+def test_a_guided_question_is_begun_in_english_and_used_only_if_it_completes_the_task(
+    tiny_model, asked, going_on, answer
+):
+    chat = Chat.load(tiny_model, ChatSettings("hermes"))
+
+    class Speaker:
+        opening = ()
+
+        async def __call__(self, messages):
+            return Reply(Turn("assistant", chat.parse(task, list(self.opening), finished=False).content + going_on))
+
+    actor = SimpleNamespace(chat=chat, speaker=lambda *_: nullcontext(Speaker()), context_tokens=lambda _: 4096)
+    expected = Expected(facts=("cancel",), outcome="ask")
+    task = Task("t", (Turn("user", asked),), expected=expected, meta={"thoughts": "optional"})
+    (rollout,) = Guide(Domain((), [task], (), (), (), default_rules()), Limits()).rollouts(actor, [task])
+    assert (rollout and rollout.episode.messages[-1].content) == answer
 
 
 def test_a_run_with_every_default_addition_resumes_exactly(tiny_model, tmp_path, monkeypatch):

@@ -20,6 +20,7 @@ from toolrla_jax.training.step import Optimiser, State
 FIRST_RATE = 1e-5  # Only where the search starts.
 _TRUSTED_FACTOR = 2.0  # Within this factor of the right rate, the change is taken to grow as the rate's square.
 _LARGEST_FACTOR = 8.0
+_LARGEST_RATE = 0.03  # For a model that no update can change by the target.
 _MOST_TRIES = 6
 _ADAM_EPSILON = 1e-8
 
@@ -55,7 +56,7 @@ def sized(
     """
     for tries in range(1, _MOST_TRIES + 1):
         change = measure(state.trained)
-        factor = (target / max(change, 1e-30)) ** 0.5 if np.isfinite(change) else 0.0
+        factor = min(_rounded(target / max(change, 1e-30)) ** 0.5, _LARGEST_RATE / rate) if change < np.inf else 0.0
         if factor >= 1 / _TRUSTED_FACTOR and (factor <= _TRUSTED_FACTOR or not first):
             factor = min(factor, _TRUSTED_FACTOR) ** 0.5  # One measurement is noisy, so go half way.
             break
@@ -66,6 +67,11 @@ def sized(
         state, rate = extended(optimiser, state, np.float32(rate * (factor - 1))), rate * factor
     state = extended(optimiser, state, np.float32(rate * (factor * share - 1)))
     return Sized(state, rate * factor, change * (factor * share) ** 2)
+
+
+def _rounded(ratio: float) -> float:
+    """To a quarter of an octave, so that the sampler's rounding errors, which vary with batching, change no weight."""
+    return float(2 ** (np.round(4 * np.log2(ratio)) / 4))
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)

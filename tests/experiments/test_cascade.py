@@ -62,8 +62,8 @@ def test_a_tools_error_ends_in_giving_up(agent, domain):
     [
         (["What did {symbol} close at on March 3rd, 2025?"], [("get_close", "{symbol}", "2025-03-03")]),
         (
-            ["What is the fee of {fund}? Also, show me {client}'s cash."],
-            [("get_fee", "{fund}"), ("get_cash", "{client}")],
+            ["What is the fee of {fund}? Also, show me the dividend of {symbol}."],
+            [("get_fee", "{fund}"), ("get_dividend", "{symbol}")],
         ),
         (["What is the NAV of {fund} and {other}?"], [("get_nav", "{fund}"), ("get_nav", "{other}")]),
         (["Quote {symbol}.", "And its dividend?"], [("get_quote", "{symbol}"), ("get_dividend", "{symbol}")]),
@@ -71,7 +71,7 @@ def test_a_tools_error_ends_in_giving_up(agent, domain):
     ],
 )
 def test_dates_several_questions_and_follow_ups(agent, domain, messages, calls):
-    names = {"symbol": next(iter(domain.toolbox.world.stocks)), "fund": "F20", "other": "F31", "client": "C44"}
+    names = {"symbol": next(iter(domain.toolbox.world.stocks)), "fund": "F20", "other": "F31"}
     first, *later = (Turn("user", text.format_map(names)) for text in messages)
     (episode,) = agent.run([Task("", (first,), catalogue(), follow_ups=tuple(later))], domain.toolbox, Limits())
     made = [(call.name, *call.arguments.values()) for turn in episode.messages for call in turn.calls]

@@ -93,7 +93,7 @@ def test_our_grpo_step_samples_every_turn_exactly_and_computes_fewer_tokens(tiny
     small = replace(WORKLOADS["conversation"], draw=partial(data.conversation, turns=2, shared=64), sampled=4, turns=2)
     for step in ours.run(replace(small.job(tiny_model, chat, 1), lora=True), CONFIG).steps:
         assert step.scored_tokens == 4 * 2 * 4 and step.needed_flops
-        assert 64 + 32 < step.forward_tokens <= step.naive_tokens - 3 * (64 + 32)
+        assert 64 + 32 < step.forward_tokens <= step.naive_tokens - 3 * (64 + 32) + 16  # Some drafts are rejected.
         assert step.trained_tokens > 64 + 32
 
 

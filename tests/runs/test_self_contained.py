@@ -73,7 +73,7 @@ def test_a_run_opens_exports_and_continues_in_the_format_that_it_was_trained_in(
     quick = configure(quick, {"chat.format": "auto"})
     run = train(quick)
     facts = run.facts
-    assert facts.pop("chat") == {"format": "xml", "template": "default"}
+    assert facts.pop("chat") == {"format": "xml", "template": "default", "tools_first": True}
     if released:  # Release 0.1.0 recorded no format, and trained this model in react.
         Path("first/run.json").write_text(json.dumps(facts))
     export(run, "exported")

@@ -52,7 +52,7 @@ def test_the_agents_own_tools_run_and_only_the_answer_comes_back(reply, tmp_path
     agent = scripted_agent(tmp_path, [CALL + "\nAnswer: One moment.", ANSWER], system="You keep a shop.")
     completion = reply(None, agent)
     assert told(completion) == ("There are  70.\nAnything else?", [], "stop")
-    assert agent.actor.prompts[0].startswith("<|im_start|>system\nYou keep a shop.\n")
+    assert agent.actor.prompts[0].partition("<|im_end|>")[0].endswith("\n\nYou keep a shop.")
     assert 'Observation: {"units": 70}' in agent.actor.prompts[1]
 
     def tokens(text):

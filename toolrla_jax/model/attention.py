@@ -62,7 +62,7 @@ def _attend(queries: Array, keys: Array, values: Array, mask: Array, dtype: str)
 def _over_tiles(visible: Array, step: Callable[[Array, Any], Any], start: Any) -> Any:
     """Fold `step` over the tiles that are `visible`, and over at least one, so that no softmax is empty."""
     if len(visible) == 1:
-        return step(0, start)
+        return step(jnp.int32(0), start)
     count = visible.cumsum()
     return jax.lax.fori_loop(0, jnp.maximum(count[-1], 1), lambda i, so_far: step((count > i).argmax(), so_far), start)
 

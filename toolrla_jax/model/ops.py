@@ -37,7 +37,7 @@ def saved_as(x: Array, dtype: str) -> Array:
         return jax.lax.bitcast_convert_type(bits.astype(jnp.uint32) << 16, jnp.float32)
 
     straight_through = jax.custom_jvp(rounded)
-    straight_through.defjvp(lambda primals, tangents: (rounded(*primals), *tangents))
+    straight_through.defjvp(lambda primals, tangents: (rounded(*primals), tangents[0]))
     return straight_through(x)
 
 

@@ -11,6 +11,9 @@ def pytest_configure(config):
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They may share a GPU too.
     if not any("test_gpu.py" in argument for argument in config.args):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")  # The others expect float32, and a CPU's shapes.
+    from toolrla_jax.support.runtime import prepare  # JAX reads the variables above on import.
+
+    prepare()  # Before any test starts XLA, so that this process rounds as its subprocesses do.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,6 +11,7 @@ from tests.small_runs import babble, length, rows_of, weights_of, workspace, wri
 from toolrla_jax import UserError, configure, train
 from toolrla_jax.config import GrpoSettings
 from toolrla_jax.data.files import read
+from toolrla_jax.evaluation.splits import Evaluator
 from toolrla_jax.evaluation.table import show_results
 from toolrla_jax.rewards.score import Score
 from toolrla_jax.rewards.toolrl import VARIANTS, score_step
@@ -165,21 +166,16 @@ def test_each_toolrl_variant_is_one_option(tiny_model, tmp_path):
     assert len(seen) > 3
 
 
-def test_the_collapse_guard_keeps_the_best_weights_and_says_so(tiny_model, tmp_path, capsys):
-    def misleading(episode):
-        return -length(episode) if episode.id.startswith("held") else length(episode)
-
-    held = write_rows(tmp_path / "held.jsonl", [{"messages": [{"role": "user", "content": "gear"}]}])
-    own = {"data.validation": held, "grpo": {"warmup": 0, "decay": 0}}
-    run = train(babble(tiny_model, tmp_path, own, {"grpo": {"steps": 8, "validate_every": 1}}), reward=misleading)
-    score, step = max((row["validation"], row["step"]) for row in rows_of(run, "grpo"))
-    assert step < 8
-    assert run.results["grpo"]["val/reward"] == score
+def test_a_stage_keeps_its_best_weights_and_says_so(tiny_model, tmp_path, capsys, monkeypatch):
+    scores, step, own = iter([0, 1, 3, 2, 1]), 2, {"grpo": {"warmup": 0, "decay": 0}}
+    monkeypatch.setattr(Evaluator, "validation_scores", lambda *_: [next(scores)])
+    run = train(babble(tiny_model, tmp_path, own, {"grpo": {"steps": 4, "validate_every": 1}}))
+    assert [row["validation"] for row in rows_of(run, "grpo")] == [1, 3, 2, 1]
     assert run.facts["kept_steps"] == {"grpo": step}
     show_results([run])
     printed = capsys.readouterr()
-    assert f"keeping step {step} of 8" in printed.err and f"grpo is step {step} of 8" in printed.out
-    stopped = train(babble(tiny_model, tmp_path, own, {"grpo.steps": step}), reward=misleading)
+    assert f"keeping step {step} of 4" in printed.err and f"grpo is step {step} of 4" in printed.out
+    stopped = train(babble(tiny_model, tmp_path, own, {"grpo.steps": step}))
     np.testing.assert_array_equal(weights_of(run), weights_of(stopped))
 
 

@@ -54,7 +54,11 @@ def right_script(task):
     script = []
     for expected in (task.expected, *(turn.expected for turn in task.follow_ups)):
         script += [(call.name, call.arguments) for call in expected.calls]
-        replies = {"ask": "Shall I?", "decline": "I can't help with that.", "answer": f"Here: {expected.facts}"}
+        replies = {
+            "ask": "Shall I cancel it?",
+            "decline": "I can't help with that.",
+            "answer": f"Here: {expected.facts}",
+        }
         script.append(reply_to_result if expected.calls and not expected.facts else replies[expected.outcome])
     return script
 

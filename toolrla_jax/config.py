@@ -56,7 +56,7 @@ class GrpoSettings(StageSettings):
     learning_rate: Positive | None = None  # None sizes each update by `policy_change`.
     warmup: Share = 0.0
     policy_change: Positive = 0.05  # An update's KL divergence, as a share of the policy's entropy.
-    adaptive: bool = True  # Spend samples where they teach. False is the papers' GRPO.
+    adaptive: bool = False  # Spend samples where they teach. False is the papers' GRPO.
     samples: Size = 8
     minibatches: Size = 1
     temperature: Positive = 0.85

@@ -315,7 +315,7 @@ def test_a_run_that_is_still_training_dpo_shows_the_steps_that_are_whole(show, t
 
 
 def test_each_run_names_its_algorithm_its_kept_step_and_its_guided_rollouts(show, tmp_path):
-    settings = {"adaptive": {}, "plain": {"grpo": GrpoSettings(adaptive=False)}, "ppo": {"algorithm": "ppo"}}
+    settings = {"adaptive": {"grpo": GrpoSettings(adaptive=True)}, "plain": {}, "ppo": {"algorithm": "ppo"}}
     runs, played = [empty_run(tmp_path / name, **own) for name, own in settings.items()], sandbox(40)[1][0]
     group = as_group([played["lazy"], played["right"].with_meta(guided=True)], GROUNDED, 1, 0)
     for run in runs:

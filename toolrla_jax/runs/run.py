@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from toolrla_jax.config import Config, GrpoSettings, HostSettings
+from toolrla_jax.config import Config, HostSettings
 from toolrla_jax.episode import Json
 from toolrla_jax.errors import UserError, unknown
 from toolrla_jax.support.display import Displayable
@@ -64,8 +64,7 @@ class Run(Displayable):
     def config(self) -> Config:
         from toolrla_jax.options import read_config
 
-        # A run that stored no `grpo.adaptive` is from before that option, when GRPO was always plain.
-        return read_config(self.folder / "config.yaml", Config(grpo=GrpoSettings(adaptive=False)))
+        return read_config(self.folder / "config.yaml")
 
     @property
     def algorithm(self) -> str:

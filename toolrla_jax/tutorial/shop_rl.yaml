@@ -5,4 +5,4 @@ data:
   test: test.jsonl
   rules: rules.yaml
 output_dir: runs/shop_rl
-grpo: {steps: 20, batch: 10, samples: 4, advantage: dr_grpo}
+grpo: {steps: 20, batch: 10, samples: 4, adaptive: true, advantage: dr_grpo}

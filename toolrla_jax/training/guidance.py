@@ -25,9 +25,8 @@ _ENGLISH = re.compile(r"\b(?:the|my|your?|please|want|that|this|it|of|what|how|w
 _READ_DEMONSTRATIONS = 4096
 _AT_ONCE = 64
 
-_Place = tuple[
-    int, str
-]  # A turn's round in its exchange, and what it does: its tools' names, "to ask" or "to decline".
+# A turn's round in its exchange, and what it does: its tools' names, "to ask" or "to decline".
+_Place = tuple[int, str]
 
 
 class Guide:

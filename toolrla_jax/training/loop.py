@@ -79,6 +79,7 @@ class Loop:
             if validate and (now := validate(memory["kept"], Policy(memory["key"], kept_weights))) != memory["scores"]:
                 memory["best"] = memory["scores"] = now
         rows, saved_at, kept_on_resume = folder.rows(step), time.monotonic(), memory["kept"]
+        checks = validated_steps(settings)
         for row in rows:
             log(row)
         with progress(self.name, settings.steps, step) as advance, deferred_interrupts() as interrupted:
@@ -89,7 +90,7 @@ class Loop:
                 if validate and step == 1:
                     row["validation_at_start"] = mean_score(memory["best"])
                 policy = Policy(uuid4().hex, {name: state.trained[name] for name in trained}.copy)
-                if validate and step in validated_steps(settings):
+                if validate and step in checks:
                     row |= self._validated(step, policy, validate)
                 elif step == settings.steps:
                     memory.update(kept=step, key=policy.key)

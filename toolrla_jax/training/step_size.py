@@ -2,7 +2,7 @@
 
 The change is measured on the batch's own rollouts, as their KL divergence between the old and the new policy over their
 entropy. That ratio does not depend on the model's size, on how it is parametrised, on the rollouts' lengths or on how
-much of them is boilerplate, so one target serves all. It acts through the learning rate alone: the loss has no KL term.
+much of them is boilerplate, so one target is meant for all. It sets only the learning rate: the loss has no KL term.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ class Sized(NamedTuple):
 def policy_change(old: Sequence[np.ndarray], new: Sequence[np.ndarray]) -> float:
     """KL(old, new) / entropy(old), from the log-probabilities of tokens sampled from the old policy.
 
-    KL is estimated by (log new - log old)^2 / 2, which is exact to second order and has little variance.
+    KL is estimated by (log new - log old)^2 / 2, which is exact to second order. A few tokens can dominate it.
     """
     before, after = np.concatenate(old, dtype=np.float64), np.concatenate(new, dtype=np.float64)
     return float(np.sum((after - before) ** 2 / 2) / max(-before.sum(), 1e-6))
